@@ -1,0 +1,1 @@
+"""Data sets as LightningDataModules. Recipes name them through the `robustlab.datamodules` entry points."""

@@ -1,0 +1,94 @@
+"""Annotation CSVs, as published or as a spreadsheet saved them again, and the files that they name."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from robustlab.errors import UserError, require
+
+MAX_BYTES = 64 << 20
+
+
+@cache
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    line: int
+    cells: dict[str, str]
+
+    def text(self, column: str) -> str:
+        value = self.cells.get(_key(column), "").strip()
+        require(value, f"{self.path}, line {self.line}: no value for {column}")
+        return value
+
+    def integers(self, *columns: str) -> tuple[int, ...]:
+        numbers = []
+        for column in columns:
+            if not (found := re.fullmatch(r"(-?[0-9]+)([.,]0{1,2})?", value := self.text(column))):
+                raise UserError(f"{self.path}, line {self.line}: {column} is {value!r}, not a whole number")
+            numbers.append(int(found[1]))
+        return tuple(numbers)
+
+
+def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
+    """The rows below the first line that names all `columns`, under whichever separator makes it do so."""
+    require(path.stat().st_size <= MAX_BYTES, f"{path}: an annotation file may be at most 64 MiB")
+    lines = path.read_text("utf-8-sig", "replace").split("\n")
+    wanted = set(map(_key, columns))
+    try:
+        for first, line in enumerate(lines[:50]):
+            for separator in ";,\t|":
+                header = [_key(cell) for cell in next(csv.reader([line], delimiter=separator), [])]
+                if wanted <= set(header):
+                    require(all(header.count(name) == 1 for name in wanted), f"{path}: a column's name is repeated")
+                    reader = csv.reader(lines[first + 1 :], delimiter=separator, skipinitialspace=True)
+                    for cells in reader:
+                        if "".join(cells).strip():
+                            yield Row(path, first + 1 + reader.line_num, dict(zip(header, cells, strict=False)))
+                    return
+    except csv.Error as error:
+        raise UserError(f"{path}: {error}") from None
+    raise UserError(f"{path}: no line names the columns {', '.join(columns)}; is it a UTF-8 CSV of this data set?")
+
+
+class Finder:
+    """Finds files below a folder whatever their letter case, and wherever the CSV's author kept that folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._listings: dict[tuple[str, ...], dict[str, str]] = {}
+
+    def get(self, *parts: str) -> Path | None:
+        found: tuple[str, ...] = ()
+        for part in parts:
+            if found not in self._listings:
+                folder = self.folder.joinpath(*found)
+                names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
+                self._listings[found] = {name.lower(): name for name in names} | {name: name for name in names}
+            if not (name := self._listings[found].get(part) or self._listings[found].get(part.lower())):
+                return None
+            found += (name,)
+        return self.folder.joinpath(*found)
+
+    def image(self, row: Row, column: str) -> Path:
+        parts = re.split(r"[/\\]+", row.text(column))
+        for start in range(len(parts)):
+            if path := self.get(*parts[start:]):
+                return path
+        raise UserError(f"{row.path}, line {row.line}: {row.text(column)} is not in {self.folder}")
+
+
+def nearby(root: Path, what: str) -> Iterator[Finder]:
+    """`root`, and then the folders up to two levels down, where archives tend to unpack."""
+    require(root.is_dir(), f"{root}: no such folder for {what}")
+    for pattern in (None, "*/", "*/*/"):
+        for folder in sorted(root.glob(pattern)) if pattern else [root]:
+            if not folder.name.startswith((".", "__MACOSX")) or folder == root:
+                yield Finder(folder)

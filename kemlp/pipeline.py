@@ -1,0 +1,83 @@
+"""The whole model: main model, sensors and factor graph."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from kemlp.explain import explain, panels
+from kemlp.grabcut import GrabCutViews
+from kemlp.graph import FactorGraph
+from kemlp.rules import Rules
+from kemlp.sensors import Sensors
+from robustlab.networks.model import Model
+from robustlab.pipeline import Surrogate
+
+SOFTENING = 4.0
+"""The temperature at which confident sensors still have gradients."""
+
+
+class Pipeline(nn.Module):
+    """Images in [0, 1] to the factor graph's class scores. With `hard`, the graph gets votes, not probabilities."""
+
+    kind = "kemlp"
+    rates: Tensor
+    """Each sensor's truth and false rate on validation images: clean, then attacked. NaN until measured."""
+
+    def __init__(self, main: dict[str, Any], rules: dict[str, Any], sensors: dict[str, Any], hard: bool) -> None:
+        super().__init__()
+        self.config = {"main": main, "rules": rules, "sensors": sensors, "hard": hard}
+        self.main, self.hard = Model(**main), hard
+        self.class_names, self.shape = self.main.class_names, self.main.shape
+        self.rules = Rules(rules, self.class_names)
+        self.sensors, self.graph = Sensors(self.rules, self.shape, **sensors), FactorGraph(self.rules)
+        self.costly = isinstance(self.sensors.views, GrabCutViews)
+        self.register_buffer("rates", torch.full((len(self.rules.sensors), 4), torch.nan))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.graph(*self.evidence(self.main(images), self.sensors(images)))
+
+    def evidence(self, main: Tensor, sensors: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits as the votes and signals that the graph takes. NaN stays NaN, so that it is never scored as right."""
+        if not self.hard:
+            return main.softmax(1), sensors.sigmoid()
+        votes, signals = F.one_hot(main.argmax(1), main.shape[1]).to(main), (sensors > 0).to(sensors)
+        return main.where(main.isnan(), votes), sensors.where(sensors.isnan(), signals)
+
+    def variants(self, images: Tensor) -> dict[str, Tensor]:
+        votes, signals = self.evidence(main := self.main(images), self.sensors(images))
+        return {"pipeline": self.graph(votes, signals), "main": main, "sensors": self.graph(None, signals)}
+
+    def surrogates(self) -> list[Surrogate]:
+        """Softened sensors, the sensors' raw logits, and the graph on plain probabilities."""
+
+        def softened(temperature: float, main: Tensor, sensors: Tensor) -> Tensor:
+            return self.graph((main / temperature).softmax(1), (sensors / temperature).sigmoid())
+
+        def linear(main: Tensor, sensors: Tensor) -> Tensor:
+            return self.graph(main, sensors)
+
+        ways = [partial(softened, SOFTENING), linear, partial(softened, 1)]
+        views = self.sensors.views
+        if isinstance(views, GrabCutViews):
+            imitated = [Surrogate(partial(self._through, views.stand_in, way), exact=False) for way in ways[:2]]
+            return [Surrogate(partial(self._through, views, ways[0])), *imitated]
+        return [Surrogate(partial(self._through, views, way)) for way in ways]
+
+    def _through(
+        self, views: Callable[[Tensor], dict[str, Tensor]], way: Callable[[Tensor, Tensor], Tensor], images: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        main, sensors = self.main(images), self.sensors.read(views(images))[0]
+        return way(main, sensors), self.graph(*self.evidence(main.detach(), sensors.detach()))
+
+    @torch.no_grad()
+    def explain(self, images: Tensor) -> list[dict[str, Any]]:
+        """For each image: the class, its probability, the main model's vote, and the rules that took a side."""
+        votes, signals = self.evidence(main := self.main(images), self.sensors(images))
+        return explain(self.rules, main, self.graph(votes, signals), signals, self.graph.rule_weights)
+
+    def panels(self) -> dict[str, list[dict[str, Any]]]:
+        return panels(self.rules, self.graph, self.rates)

@@ -1,0 +1,12 @@
+# A small kemlp/gtsrb on drawn signs. It needs no download, and its figures are synthetic.
+extends: kemlp/gtsrb
+data:
+  name: drawn-signs
+main:
+  epochs: 6
+sensors:
+  width: 16
+  epochs: 10
+  adversary: {eps: 8/255}
+evaluation:
+  limit: 240

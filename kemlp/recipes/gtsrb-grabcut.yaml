@@ -1,0 +1,19 @@
+# The paper's method at a CPU's budget: its rules, GrabCut views, plain training and hard votes, on compact networks.
+study: kemlp
+data:
+  name: gtsrb
+rules: signs-paper
+main:
+  network: compact
+  epochs: 10
+sensors:
+  views: grabcut
+  network: compact
+  limit: 6000
+  epochs: 30
+  augment: {light: 0}
+graph:
+  hard: true
+  beta: 0.8
+evaluation:
+  battery: costly

@@ -1,0 +1,27 @@
+# The paper's 19 full networks, split and schedule. For a GPU.
+study: kemlp
+data:
+  name: gtsrb
+  split: paper
+rules: signs-paper
+main: &schedule
+  network: gtsrb-cnn
+  steps: 50000
+  batch_size: 200
+  optimizer: sgd
+  rate: 0.01
+  weight_decay: 0.0001
+  decay: constant
+  balance: 0
+  augment: {light: 0}
+sensors:
+  <<: *schedule
+  views: grabcut
+  shared: false
+  digit_reader: true
+  balance: 1
+graph:
+  hard: true
+  beta: 0.8
+evaluation:
+  battery: costly

@@ -1,0 +1,11 @@
+# The baseline without knowledge: one compact network, trained with PGD.
+study: classifier
+data:
+  name: gtsrb
+main:
+  network: compact
+  contrast: true
+  epochs: 14
+  objective: pgd
+  adversary: {eps: 8/255, steps: 2}
+  augment: {erase: 0.25}

@@ -1,0 +1,25 @@
+# Our design on 12-class GTSRB: differentiable views, one adversarially trained trunk for each, and a soft graph.
+study: kemlp
+data:
+  name: gtsrb
+rules: signs
+main:
+  network: compact
+  width: 16
+  contrast: true
+  epochs: 12
+  smoothing: 0.1
+  augment: {erase: 0.25}
+sensors:
+  views: radial
+  network: compact
+  epochs: 30
+  weight_decay: 0.1
+  permissive_bias: 8
+  preventative_bias: 2
+  joint: 4
+  adversary: {eps: 10/255, steps: 2}
+  augment: {erase: 0.25}
+graph:
+  beta: 0.8
+  eps: 8/255

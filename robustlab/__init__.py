@@ -1,0 +1,20 @@
+"""Adversarial robustness in PyTorch Lightning. Exports load on first use, because importing torch takes seconds."""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "attack": "robustlab.attacks.engine",
+    "evaluate": "robustlab.evaluation.api",
+    "load": "robustlab.checkpoint",
+    "register": "robustlab.registry",
+    "RobustAccuracy": "robustlab.callbacks.robust_accuracy",
+    "UserError": "robustlab.errors",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'robustlab' has no attribute {name!r}")
+    return getattr(import_module(_EXPORTS[name]), name)

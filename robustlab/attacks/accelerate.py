@@ -1,0 +1,59 @@
+"""A faster copy of a model to search on. Verdicts never come from the copy."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+
+def _fold_batch_norms(model: nn.Module, images: Tensor) -> None:
+    """Merge each batch norm that is fed straight by a convolution into that convolution."""
+    outputs: list[tuple[nn.Conv2d, Tensor]] = []
+    pairs: dict[nn.BatchNorm2d, nn.Conv2d] = {}
+
+    def watch(module: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        if type(module) is nn.Conv2d:
+            outputs.append((module, output))
+        elif type(module) is nn.BatchNorm2d and module.running_var is not None:
+            pairs.update({module: conv for conv, result in outputs if inputs and result is inputs[0]})
+
+    hooks = [module.register_forward_hook(watch) for module in model.modules()]
+    model(images)
+    for hook in hooks:
+        hook.remove()
+    for norm, conv in pairs.items():
+        assert norm.running_mean is not None and norm.running_var is not None
+        statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        conv.weight, conv.bias = fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if child in pairs:
+                setattr(parent, name, nn.Identity())
+
+
+def channels_last(images: Tensor) -> Tensor:
+    # `to` rather than `contiguous`, which leaves a one-channel batch with the strides that it has.
+    return images.to(memory_format=torch.channels_last)
+
+
+@torch.no_grad()
+def accelerate(model: nn.Module, images: Tensor) -> tuple[nn.Module, bool]:
+    """A copy with batch norm folded, and whether it takes channels-last images.
+
+    A model's code can defeat either change, so a copy is used only if it gives the model's answers on `images`.
+    """
+    expected = model(images)
+    for layout in (True, False):
+        try:
+            fast = copy.deepcopy(model)
+            _fold_batch_norms(fast, images[:2])
+            if layout:
+                for conv in (module for module in fast.modules() if isinstance(module, nn.Conv2d)):
+                    conv.weight.data = channels_last(conv.weight.data)
+            answers = fast.requires_grad_(False)(channels_last(images) if layout else images)
+        except Exception:
+            continue
+        if torch.allclose(answers, expected, rtol=1e-4, atol=1e-4 * float(expected.nan_to_num(neginf=0).abs().max())):
+            return fast, layout
+    return model, False

@@ -1,0 +1,9 @@
+"""No attack, so that a battery can have a row for clean accuracy on all images."""
+
+from torch import Tensor
+
+from robustlab.attacks.victim import Victim
+
+
+def clean(victim: Victim, images: Tensor, labels: Tensor, seed: int) -> Tensor:
+    return images

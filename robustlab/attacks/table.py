@@ -1,0 +1,47 @@
+"""Every attack, by name. This file imports none of them, so that `--help` can list them at once."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Kind:
+    """Attributes:
+    function: Its module in this package, and its name there.
+    largest_eps: Anything above this is surely in the wrong unit.
+    search: `full` attacks keep strengthening an image for their whole budget; `boundary` ones stop once they fool
+        their model; `none` looks at no model.
+    joint: Whether it makes one pattern for all images.
+    combines: Whether it uses all of a pipeline's surrogates itself.
+    images: The subset of the test data that it is meant for.
+    """
+
+    function: str
+    largest_eps: float = 1
+    search: Literal["full", "boundary", "none"] = "full"
+    joint: bool = False
+    combines: bool = False
+    images: str | None = None
+
+
+ATTACKS = {
+    "clean": Kind("clean:clean", search="none"),
+    "fgsm": Kind("pgd:fgsm"),
+    "ifgsm": Kind("pgd:ifgsm"),
+    "pgd": Kind("pgd:pgd"),
+    "apgd": Kind("apgd:apgd"),
+    "cw": Kind("carlini_wagner:cw", search="boundary"),
+    "square": Kind("square:square"),
+    "autoattack": Kind("autoattack:autoattack", search="boundary"),
+    "strong": Kind("strong:strong", search="boundary", combines=True),
+    "fog": Kind("fog:fog", largest_eps=32),
+    "snow": Kind("snow:snow", largest_eps=32),
+    "jpeg": Kind("jpeg:jpeg", largest_eps=4),
+    "gabor": Kind("gabor:gabor"),
+    "elastic": Kind("elastic:elastic", largest_eps=64),
+    "occlusion": Kind("occlusion:occlusion"),
+    "sticker": Kind("sticker:sticker", search="none", images="us-stop-signs"),
+    "optimised-sticker": Kind("sticker:optimised_sticker", joint=True),
+    "corruption": Kind("corruptions:corruption", search="none"),
+}
+TORCHATTACKS = Kind("adapter:torchattack", search="boundary")

@@ -1,0 +1,107 @@
+"""A battery as a Lightning callback."""
+
+import zlib
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import nn
+from torch.utils.data import DistributedSampler
+
+from robustlab.attacks.guard import check_input
+from robustlab.data import Split
+from robustlab.errors import require
+from robustlab.evaluation.api import as_split
+from robustlab.evaluation.battery import Item, choose
+from robustlab.evaluation.results import Results
+from robustlab.evaluation.runner import run_battery
+from robustlab.evaluation.scoring import Settings
+from robustlab.images import as_bytes
+from robustlab.processes import gather
+from robustlab.report.metric_names import scalars
+
+
+class RobustAccuracy(pl.Callback):
+    """Logs clean, robust and weighted accuracy after each validation and test, on the batches of the first loader.
+
+    The names are `val/THREAT/ATTACK/MODEL/robust` and so on; `results` holds the latest rows. Training is the same with
+    and without this callback.
+
+    Args:
+        attacks: SPECs such as `pgd:eps=8/255`.
+        battery: A battery's name or file; `quick` if there are no `attacks` either.
+        threat: For `attacks`; `adaptive` by default.
+        model: Picks the module to attack out of the LightningModule, if that is not its own `forward`.
+        settings: `limit`, `seed`, `batch_size`, `pi` and `calls`, as on the command line.
+    """
+
+    def __init__(
+        self,
+        attacks: Iterable[Item] | None = None,
+        *,
+        battery: str | Path | None = None,
+        threat: str | None = None,
+        model: Callable[[Any], nn.Module] = lambda module: module,
+        **settings: Any,
+    ) -> None:
+        self.entries, self.settings = choose(battery, attacks, threat, default="quick"), Settings(**settings)
+        transfer = any(entry.threat.startswith("transfer") for entry in self.entries)
+        require(not transfer, "the transfer threats need substitutes; run them with evaluate.py")
+        self.model = model
+        self.results: Results | None = None
+        self._seen: list[Split] = []
+        self._room: int | None = None
+
+    def on_validation_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self._start(trainer.val_dataloaders)
+
+    def on_test_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self._start(trainer.test_dataloaders)
+
+    def on_validation_batch_start(
+        self, trainer: pl.Trainer, pl_module: pl.LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
+    ) -> None:
+        if dataloader_idx:
+            return
+        split = as_split(batch)[: self._room]
+        if not len(split):
+            return
+        check_input(split.images, split.labels)
+        self._room = self._room and self._room - len(split)
+        self._seen.append(Split(split.images.to("cpu", copy=True), split.labels.to("cpu", copy=True)))
+        if self.settings.limit and sum(map(len, self._seen)) > 2 * self.settings.limit:
+            self._seen = [self._sample(self._seen)]
+
+    on_test_batch_start = on_validation_batch_start
+
+    def on_validation_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        if not trainer.sanity_checking:
+            self._finish(pl_module, "val")
+
+    def on_test_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        self._finish(pl_module, "test")
+
+    def _start(self, loaders: Any) -> None:
+        """A distributed sampler pads its last round with repeats, so count how many images are really this rank's."""
+        if isinstance(loaders, dict):
+            loaders = list(loaders.values())
+        sampler = getattr(loaders[0] if isinstance(loaders, list | tuple) else loaders, "sampler", None)
+        self._seen, self._room = [], None
+        if isinstance(sampler, DistributedSampler):
+            self._room = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))  # type: ignore[arg-type]
+
+    def _sample(self, parts: list[Split]) -> Split:
+        """Order by a seeded hash of the pixels, so that neither ranks nor shuffling change which images are used."""
+        split = Split.join(parts)
+        keys = [zlib.crc32(image, self.settings.seed) for image in as_bytes(split.images).contiguous().numpy()]
+        return split[torch.tensor(keys).argsort(stable=True)[: self.settings.limit]]
+
+    def _finish(self, module: pl.LightningModule, prefix: str) -> None:
+        with torch.inference_mode(False):
+            data = self._sample([part for parts in gather(self._seen) for part in parts])
+        self._seen = []
+        self.results = run_battery(self.model(module), data, self.entries, self.settings)
+        values = {f"{prefix}/{name}": value for name, value in scalars(self.results).items()}
+        module.log_dict(values, sync_dist=True, reduce_fx="max")  # every rank holds the same figures

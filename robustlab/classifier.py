@@ -1,0 +1,106 @@
+"""The LightningModule for a main model, whatever its training objective."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from robustlab import checkpoint, registry
+from robustlab.attacks.guard import frozen
+from robustlab.attacks.losses import divergence
+from robustlab.attacks.occlusion import occlusion
+from robustlab.attacks.pgd import fgsm
+from robustlab.attacks.victim import Victim
+from robustlab.data import Data
+from robustlab.errors import require
+from robustlab.networks.model import Model
+from robustlab.training.adversary import Adversary
+from robustlab.training.schedule import Schedule, ScheduledModule
+
+GUARD_EVERY, GUARD_GAP, GUARD_STEPS = 20, 0.15, 100
+"""Every 20 steps `fast` tries PGD too. If that fools 15 points more of the batch, it trains on PGD for 100 steps."""
+
+
+@dataclass
+class ClassifierSettings(Schedule):
+    """A main model and its training.
+
+    Args:
+        network: A registered architecture: compact, gtsrb-cnn, resnet20, lenet, or your own.
+        width: Channels in its first layer, if not the architecture's usual number.
+        contrast: Normalise each image by its own mean and deviation, rather than subtract 0.5.
+        objective: plain; pgd (Madry et al.); trades (Zhang et al.); doa, on occlusions (Wu et al.); or fast, a single
+            noisy step (de Jorge et al.) that falls back on PGD when it begins to collapse.
+        smoothing: Label smoothing.
+        trades_weight: The weight of the robustness term in TRADES.
+        occlusion: The side of DOA's square, in pixels.
+        start_from: A run or checkpoint whose main model gives the first weights.
+    """
+
+    network: str = "compact"
+    width: int | None = None
+    contrast: bool = False
+    objective: Literal["plain", "pgd", "trades", "doa", "fast"] = "plain"
+    adversary: Adversary = field(default_factory=Adversary)
+    smoothing: float = 0.0
+    trades_weight: float = 6.0
+    occlusion: int = 7
+    start_from: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        registry.resolve("networks", self.network)
+        require(self.width is None or self.width >= 2, "width must be at least 2")
+        require(0 <= self.smoothing < 1 and self.occlusion >= 1, "smoothing must be below 1, and occlusion at least 1")
+
+    def build(self, data: Data) -> Model:
+        model = Model(self.network, data.class_names, data.train.images.shape[1:], self.width, contrast=self.contrast)
+        if self.start_from:
+            source = checkpoint.read(self.start_from)
+            checkpoint.load_weights(model, getattr(source.model, "main", source.model).state_dict(), source.path)
+        return model
+
+
+class Classifier(ScheduledModule):
+    schedule: ClassifierSettings
+
+    def __init__(self, model: nn.Module, settings: ClassifierSettings) -> None:
+        super().__init__(model, settings)
+        self.guarded_until = 0
+
+    def loss(self, images: Tensor, labels: Tensor) -> Tensor:
+        plan = self.schedule
+        if plan.objective == "plain":
+            return F.cross_entropy(self.model(images), labels, label_smoothing=plan.smoothing)
+        with frozen(self.model):
+            attacked = self._attack(images, labels)
+        if plan.objective != "trades":
+            return F.cross_entropy(self.model(attacked), labels, label_smoothing=plan.smoothing)
+        clean, logits = self.model(torch.cat([images, attacked])).float().chunk(2)
+        natural = F.cross_entropy(clean, labels, label_smoothing=plan.smoothing)
+        return natural + plan.trades_weight * divergence(logits, labels, clean).mean()
+
+    def _attack(self, images: Tensor, labels: Tensor) -> Tensor:
+        plan, victim = self.schedule, Victim.of(self.model, stops=False)
+        if plan.objective == "doa":
+            return occlusion(victim, images, labels, 0, size=plan.occlusion, search="gradient")
+        if plan.objective == "trades":
+            return plan.adversary.attack(self.model, images, labels, self.progress, divergence, self.model(images))
+        if plan.objective == "pgd" or self.global_step < self.guarded_until:
+            return plan.adversary.attack(self.model, images, labels, self.progress)
+        eps = plan.adversary.eps_at(self.progress)
+        if self.global_step % GUARD_EVERY == GUARD_EVERY - 1:
+            attacks = fgsm(victim, images, labels, 0, eps=eps), plan.adversary.attack(self.model, images, labels, self.progress)
+            single, iterated = ((self.model(attacked).argmax(1) == labels).float().mean() for attacked in attacks)
+            if self.trainer.strategy.reduce(single - iterated) > GUARD_GAP:
+                self.guarded_until = self.global_step + GUARD_STEPS
+        noisy = (images + 2 * eps * (2 * torch.rand_like(images) - 1)).clamp(0, 1)
+        return fgsm(victim, noisy, labels, 0, eps=eps)
+
+    def get_extra_state(self) -> int:
+        return self.guarded_until
+
+    def set_extra_state(self, state: int) -> None:
+        self.guarded_until = state

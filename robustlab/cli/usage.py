@@ -1,0 +1,33 @@
+"""The short help."""
+
+import textwrap
+
+from robustlab.attacks.table import ATTACKS
+from robustlab.cli.recipes import shipped_recipes
+from robustlab.evaluation import BATTERIES, THREATS
+
+USAGE = {
+    "train": """robustlab train [RECIPE | FILE.yaml] [--data.root DIR] [--out DIR] [--seed N] [--resume] [--trainer.devices N]
+    Train a study, attack it and print the table. The default recipe is kemlp/demo.
+    Any field of a recipe is a flag; 'robustlab train RECIPE --help' lists them.""",
+    "evaluate": """robustlab evaluate RUN_DIR|FILE.ckpt [--battery NAME|FILE.yaml] [--attack SPEC]... [--threat NAME]
+                   [--data.root DIR] [--limit N] [--out DIR] [--trainer.devices N]
+    Attack a checkpoint. A SPEC is NAME:key=value,... such as pgd:eps=8/255,steps=1000.
+    'robustlab evaluate RUN_DIR --help' lists every flag.""",
+    "predict": """robustlab predict RUN_DIR|FILE.ckpt IMAGE... [--json]
+    Classify images, or folders of them, and say which rules agreed with the main model or overruled it.""",
+}
+
+
+def usage(verb: str) -> str:
+    lists = {
+        "recipes": shipped_recipes(),
+        "batteries": BATTERIES,
+        "attacks": [*ATTACKS, "torchattacks.NAME"],
+        "threats": THREATS,
+    }
+    lines = [
+        textwrap.fill(f"{title + ':':11}{', '.join(names)}", 100, subsequent_indent=" " * 11, break_on_hyphens=False)
+        for title, names in lists.items()
+    ]
+    return "\n\n".join([*([USAGE[verb]] if verb in USAGE else USAGE.values()), "\n".join(lines)])

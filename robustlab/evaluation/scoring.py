@@ -1,0 +1,145 @@
+"""Runs one battery entry: makes the images that its threat calls for, and scores the model on them."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from robustlab.attacks.engine import CALLS, Target
+from robustlab.attacks.guard import check_input, check_logits, is_right
+from robustlab.attacks.victim import Ledger
+from robustlab.data import Split
+from robustlab.errors import require
+from robustlab.evaluation.battery import Entry
+from robustlab.evaluation.metrics import VerdictMetric
+from robustlab.evaluation.outcome import Outcome
+from robustlab.images import as_float
+from robustlab.pipeline import is_composite
+from robustlab.processes import gather, process_rank
+from robustlab.progress import bar
+
+EXAMPLES = 6
+
+
+@dataclass
+class Settings:
+    """How to run a battery.
+
+    Args:
+        limit: Use a seeded sample of this many images, stratified by class, in place of the battery's own limits.
+        seed: For that sample and for the attacks.
+        batch_size: Images attacked at once on each device; by default chosen from the device and the image size.
+        pi: The weight of robust accuracy in weighted robust accuracy.
+        calls: Passes per image that an adaptive search may spend on a costly pipeline, such as GrabCut's.
+        save_images: Keep every attacked image, not just a few.
+    """
+
+    limit: int | None = None
+    seed: int = 0
+    batch_size: int | None = None
+    pi: float = 0.5
+    calls: int = CALLS
+    save_images: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("limit", "batch_size", "calls"):
+            require(getattr(self, name) is None or getattr(self, name) >= 1, f"{name} must be at least 1")
+        require(0 <= self.pi <= 1, "pi must be between 0 and 1")
+        require(0 <= self.seed < 2**32, "seed must be between 0 and 2**32")
+
+
+class Scorer:
+    """Use inside `isolated`. Each process takes its share of the images, and they meet only when an entry ends."""
+
+    def __init__(
+        self, model: nn.Module, probe: Split, device: torch.device, settings: Settings, copies: Mapping[str, nn.Module]
+    ) -> None:
+        self.model, self.device, self.settings = model, device, settings
+        images, labels = self._load(probe)
+        self.target = Target(model, images, labels, settings.calls)
+        self.name = "pipeline" if is_composite(model) else "main"
+        self.main = Target(model.main, images, labels) if is_composite(model) else self.target
+        self.sources = {threat: Target(copy.to(device).eval(), images, labels) for threat, copy in copies.items()}
+        self.variants = list(self._variants(images))
+
+    def score(self, entry: Entry, data: Split, index: Tensor) -> Outcome:
+        direct = entry.threat == "adaptive" or (entry.threat == "main" and self.main is self.target)
+        names = list(dict.fromkeys([self.name, "main"])) if direct else self.variants
+        metrics = {name: VerdictMetric(self.device) for name in names}
+        ledgers: dict[str, Ledger] = defaultdict(Ledger)
+        rank, processes = process_rank()
+        # An attack that makes one pattern sees all the images on every process, and each keeps its share of the result.
+        mine = index if entry.spec.kind.joint else index[rank::processes]
+        size = len(index) if entry.spec.kind.joint else self._batch_size(data)
+        kept, copied, started = {}, 0, time.perf_counter()
+        with bar(f"{entry.id} ({entry.threat})", len(mine)) as progress:
+            for batch in mine.split(size) if len(mine) else []:
+                images, labels = self._load(data[batch])
+                share = slice(rank, None, processes) if entry.spec.kind.joint else slice(None)
+                clean = self._variants(images)
+                for logits in clean.values():
+                    check_logits(logits, labels)
+                attack = self._attack_directly if direct else self._attack_elsewhere
+                attacked, robust = attack(entry, images, labels, ledgers)
+                for name, metric in metrics.items():
+                    right = is_right(clean[name], labels)
+                    made_on_it = direct or (entry.threat == name == "main")
+                    parts = batch.to(self.device), labels, right, robust[name] & right if made_on_it else robust[name]
+                    metric.update(*(part[share] for part in parts))
+                if entry.threat in self.sources:
+                    copied += int(is_right(self.sources[entry.threat].model(images), labels)[share].sum())
+                wanted = torch.isin(batch, index if self.settings.save_images else index[:EXAMPLES])
+                kept |= dict(zip(batch[wanted].tolist(), map(torch.clone, attacked[wanted].cpu()), strict=True))
+                progress.update(len(batch))
+        details = {name: _details(gather(ledgers[name if direct else "shared"])) for name in names}
+        shared: dict[str, Any] = {"seconds": round(time.perf_counter() - started, 2)}
+        if entry.threat in self.sources:
+            shared["substitute_accuracy"] = sum(gather(copied)) / len(index)
+        kept = {position: image for part in gather(kept) for position, image in part.items()}
+        return Outcome(
+            {name: metric.verdicts() for name, metric in metrics.items()},
+            {name: fields | shared for name, fields in details.items()},
+            as_float(data.images[index[:EXAMPLES]].cpu()),
+            torch.stack([kept[position] for position in sorted(kept)]),
+        )
+
+    def _attack_directly(
+        self, entry: Entry, images: Tensor, labels: Tensor, ledgers: Mapping[str, Ledger]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        results = {
+            name: target.adaptive(entry.spec, images, labels, self.settings.seed, ledgers[name])
+            for name, target in {self.name: self.target, "main": self.main}.items()
+        }
+        return results[self.name][0], {name: standing for name, (_, standing) in results.items()}
+
+    def _attack_elsewhere(
+        self, entry: Entry, images: Tensor, labels: Tensor, ledgers: Mapping[str, Ledger]
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        source = self.sources.get(entry.threat, self.main)
+        attacked = source.full_strength(entry.spec, images, labels, self.settings.seed, ledgers["shared"])
+        return attacked, {name: is_right(logits, labels) for name, logits in self._variants(attacked).items()}
+
+    @torch.no_grad()
+    def _variants(self, images: Tensor) -> dict[str, Tensor]:
+        return self.model.variants(images) if is_composite(self.model) else {"main": self.model(images)}
+
+    def _load(self, batch: Split) -> tuple[Tensor, Tensor]:
+        check_input(batch.images, batch.labels)
+        images = as_float(batch.images.detach().to(self.device)).clamp(0, 1).contiguous()
+        return images, batch.labels.to(self.device, torch.long, copy=True)
+
+    def _batch_size(self, data: Split) -> int:
+        pixels = 1024 * (2048 if self.device.type == "cuda" else 256)
+        return self.settings.batch_size or max(pixels // data.images[0, 0].numel(), 8)
+
+
+def _details(ledgers: list[Ledger]) -> dict[str, Any]:
+    return {
+        "forward_passes": sum(ledger.forward for ledger in ledgers),
+        "backward_passes": sum(ledger.backward for ledger in ledgers),
+        "notes": sorted({note for ledger in ledgers for note in ledger.notes}),
+    }

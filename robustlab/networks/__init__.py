@@ -1,0 +1,1 @@
+"""Architectures in plain torch. Each takes `classes`, `channels` and `size`."""

@@ -1,0 +1,41 @@
+"""The optional protocol through which a model made of parts helps the battery attack and explain it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeGuard
+
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Surrogate:
+    """A differentiable way into a pipeline.
+
+    Attributes:
+        scores: Maps images to (class scores to climb, logits to judge by).
+        exact: Whether those logits are the real pipeline's. If not, results are judged again afterwards.
+    """
+
+    scores: Callable[[Tensor], tuple[Tensor, Tensor]]
+    exact: bool = True
+
+
+class Composite(Protocol):
+    main: nn.Module
+    costly: bool
+    """Whether a forward pass is so slow that attacks must keep to a budget of them."""
+
+    def variants(self, images: Tensor) -> dict[str, Tensor]:
+        """Logits by row name: `pipeline`, `main`, and any others worth a row."""
+
+    def surrogates(self) -> list[Surrogate]:
+        """The most useful first."""
+
+    def explain(self, images: Tensor) -> list[dict[str, Any]]: ...
+
+    def panels(self) -> dict[str, list[dict[str, Any]]]:
+        """Tables about the model itself, by title, for results and dashboards."""
+
+
+def is_composite(model: object) -> TypeGuard[Composite]:
+    return all(hasattr(model, name) for name in ("main", "variants", "surrogates"))

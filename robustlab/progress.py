@@ -1,0 +1,31 @@
+"""Messages and progress bars, on standard error and from the first process only."""
+
+import os
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm.auto import tqdm
+
+T = TypeVar("T")
+
+
+def is_first_process() -> bool:
+    ranks = (os.environ[name] for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID") if name in os.environ)
+    return next(ranks, "0") == "0"
+
+
+def say(message: str) -> None:
+    if is_first_process():
+        tqdm.write(message, file=sys.stderr)
+
+
+def redraw_rarely() -> bool:
+    """Whether bars go to a log file, which every redraw lengthens."""
+    return not sys.stderr.isatty()
+
+
+def bar(description: str, total: int, items: Iterable[T] | None = None) -> "tqdm[T]":
+    """A bar that appears once the work has taken a moment."""
+    pause, delay = (30, 30) if redraw_rarely() else (0.2, 1)
+    return tqdm(items, description, total, leave=False, delay=delay, mininterval=pause, disable=not is_first_process())

@@ -1,0 +1,1 @@
+"""Results as a console table, JSON, CSV, HTML and W&B panels."""

@@ -1,0 +1,35 @@
+"""`results.json` and `results.csv`."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from robustlab.evaluation.results import Results
+from robustlab.files import write_text
+
+COLUMNS = ("model", "attack", "threat", "n", "clean", "robust", "weighted", "paper", "spec", "images")
+
+
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    for row in rows:
+        risky = ("=", "+", "-", "@")
+        csv.writer(text).writerow(f"'{x}" if isinstance(x, str) and x.lstrip().startswith(risky) else x for x in row)
+    return text.getvalue()
+
+
+def flat_rows(results: Results) -> list[list[Any]]:
+    """A header, and then each row without its nested fields."""
+    data = results.about.get("data", {})
+    source = [data.get("name"), data.get("synthetic", False)]
+    rows = [[*(row[name] for name in COLUMNS), *row["robust_interval"], *source] for row in results.rows]
+    return [[*COLUMNS, "robust_low", "robust_high", "data", "synthetic"], *rows]
+
+
+def save_results(results: Results, folder: Path) -> None:
+    write_text(folder / "results.csv", csv_text(flat_rows(results)))
+    write_text(folder / "results.json", json.dumps(results.plain(), indent=1, allow_nan=False) + "\n")

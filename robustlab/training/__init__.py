@@ -1,0 +1,1 @@
+"""Stages, schedules and objectives: what every study trains with."""

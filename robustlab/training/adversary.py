@@ -1,0 +1,55 @@
+"""The attack that a stage trains against."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from robustlab.attacks.ascent import last_point
+from robustlab.attacks.losses import Loss, cross_entropy
+from robustlab.attacks.noise import Noise
+from robustlab.attacks.spaces import LinfBall
+from robustlab.attacks.steps import Steps
+from robustlab.attacks.victim import Victim
+from robustlab.errors import require
+from robustlab.text import number
+
+
+@dataclass
+class Adversary:
+    """L-inf PGD from a random start.
+
+    Args:
+        eps: In pixel units of [0, 1], such as 8/255.
+        steps: Of the attack.
+        step: Their size; by default 2.5 eps / steps, and at most 0.75 eps when there are several.
+        ramp: The share of training over which eps rises from zero.
+    """
+
+    eps: float | str = "8/255"
+    steps: int = 10
+    step: float | str | None = None
+    ramp: float = 0.2
+
+    def __post_init__(self) -> None:
+        require(0 <= number(self.eps) <= 1, f"eps is in pixel units of [0, 1]; did you mean {self.eps}/255?")
+        require(self.step is None or 0 < number(self.step) <= 1, "step is in pixel units of [0, 1], such as 2/255")
+        require(self.steps >= 1 and 0 <= self.ramp <= 1, "an adversary needs at least 1 step, and a ramp of 0 to 1")
+
+    def eps_at(self, progress: float) -> float:
+        return number(self.eps) * (min(progress / self.ramp, 1) if self.ramp else 1)
+
+    def attack(
+        self,
+        model: Callable[[Tensor], Tensor],
+        images: Tensor,
+        labels: Tensor,
+        progress: float = 1,
+        loss: Loss = cross_entropy,
+        aim: Tensor | None = None,
+    ) -> Tensor:
+        """Call it with the model `frozen`."""
+        space = LinfBall(images, self.eps_at(progress))
+        usual = space.eps * (1.25 if self.steps == 1 else min(2.5 / self.steps, 0.75))
+        rule = Steps(self.steps, usual if self.step is None else number(self.step))
+        return last_point(Victim.of(model), space, labels, space.random(Noise(images)), rule, loss, aim)

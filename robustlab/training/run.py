@@ -1,0 +1,146 @@
+"""A run folder, and the stages that fill it."""
+
+import math
+import zlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.callbacks import TQDMProgressBar
+from pytorch_lightning.loggers import Logger
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+from torch import nn
+
+from robustlab import checkpoint
+from robustlab.attacks.guard import reseed
+from robustlab.batches import Batches
+from robustlab.callbacks.robust_accuracy import RobustAccuracy
+from robustlab.data import Split
+from robustlab.errors import require
+from robustlab.files import atomic
+from robustlab.processes import agreed, gather, is_writer, process_rank
+from robustlab.progress import redraw_rarely, say
+from robustlab.tracking import StageLogger, Tracker
+from robustlab.training.devices import TrainerOptions
+from robustlab.training.schedule import ScheduledModule
+
+VALIDATIONS = 4
+"""Times that a stage is measured on validation images."""
+
+
+class _WholeFiles(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with atomic(Path(path)) as file:
+            torch.save(checkpoint, file)
+
+
+class _Resumable(pl.Callback):
+    """Seeds each epoch afresh and saves after it, so that a resumed stage repeats the uninterrupted one."""
+
+    def __init__(self, path: Path, seed: int) -> None:
+        self.path, self.seed = path, seed
+
+    def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        reseed(pl_module.device, zlib.crc32(f"{self.seed} {trainer.current_epoch} {trainer.global_rank}".encode()))
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        finite = all(weight.isfinite().all() for weight in pl_module.parameters())
+        require(finite, f"training diverged in stage {self.path.parent.name}; lower its rate")
+        trainer.save_checkpoint(self.path, weights_only=False)
+
+
+@dataclass
+class Run:
+    """Each stage leaves `stages/NAME/model.ckpt`, and is skipped when that exists.
+
+    Attributes:
+        record: Saved in each stage's checkpoint, so that it can be evaluated by itself.
+    """
+
+    folder: Path
+    seed: int
+    options: TrainerOptions
+    device: torch.device
+    record: dict[str, Any]
+    tracker: Tracker | None = None
+
+    def begin(self, stage: str) -> int:
+        """Seed torch for building this stage's model, and return the stage's seed."""
+        reseed(self.device, seed := zlib.crc32(f"{self.seed} {stage}".encode()))
+        return seed
+
+    def finished(self, stage: str, model: nn.Module) -> bool:
+        """Load the stage's weights into `model`, if it has ended before."""
+        if not agreed((path := self._output(stage)).exists()):
+            return False
+        say(f"Stage {stage}: finished earlier")
+        checkpoint.load_weights(model, checkpoint.read_file(path)["state_dict"], path)
+        model.eval()
+        return True
+
+    def fit(
+        self, stage: str, module: ScheduledModule, train: Callable[[], Split], val: Split, monitor: RobustAccuracy
+    ) -> None:
+        """`train` is called only if the stage has still to run, since making its images may be slow."""
+        if self.finished(stage, module.model):
+            return
+        plan, options, last = module.schedule, self.options, self._output(stage).with_name("last.ckpt")
+        split, seed = train().to(self.device), self.begin(stage)
+        batches = Batches(split, plan.batch_size, train=True, balance=plan.balance, seed=seed)
+        steps = options.max_steps or (None if options.max_epochs else plan.steps)
+        epochs = options.max_epochs or (math.ceil(steps / len(batches)) if steps else plan.epochs)
+        say(f"Stage {stage}: {steps or epochs} {'steps' if steps else 'epochs'} on {len(split):,} images")
+        logger: Logger | bool = StageLogger(self.tracker, stage) if self.tracker else False
+        bars = [TQDMProgressBar(len(batches) if redraw_rarely() else 5)] if options.enable_progress_bar else []
+        trainer = pl.Trainer(
+            **options.placement(),
+            strategy="ddp" if process_rank()[1] > 1 else "auto",
+            precision=options.precision,
+            sync_batchnorm=options.sync_batchnorm,
+            gradient_clip_val=options.gradient_clip_val,
+            limit_train_batches=options.limit_train_batches,
+            max_epochs=options.max_epochs or (-1 if steps else epochs),
+            max_steps=steps or -1,
+            check_val_every_n_epoch=max(epochs // VALIDATIONS, 1),
+            num_sanity_val_steps=0,
+            use_distributed_sampler=False,
+            log_every_n_steps=min(50, len(batches)),
+            logger=logger,
+            callbacks=[monitor, _Resumable(last, seed), *bars],
+            plugins=[_WholeFiles()],
+            enable_checkpointing=False,
+            enable_model_summary=False,
+            enable_progress_bar=options.enable_progress_bar,
+            default_root_dir=last.parent,
+        )
+        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        resumed = last if agreed(last.exists()) else None
+        trainer.fit(module, batches, Batches(val, len(val), train=False), ckpt_path=resumed, weights_only=True)
+        self._end(stage, module.model.eval())
+        if is_writer():
+            last.unlink(missing_ok=True)
+
+    def solve(self, stage: str, model: nn.Module, change: Callable[[], None]) -> None:
+        """A stage that is a plain function. One process runs `change`, which alters `model`, and all load the result."""
+        if self.finished(stage, model):
+            return
+        say(f"Stage {stage}")
+        if is_writer():
+            self.begin(stage)
+            change()
+        self._end(stage, model.eval())
+
+    def _output(self, stage: str) -> Path:
+        return self.folder / "stages" / stage / "model.ckpt"
+
+    def _end(self, stage: str, model: nn.Module) -> None:
+        """Every rank takes the saved weights: batch-norm statistics differ between ranks until then."""
+        path = self._output(stage)
+        if is_writer():
+            checkpoint.save(model, path, self.record)
+        gather(None)
+        if not is_writer():
+            checkpoint.load_weights(model, checkpoint.read_file(path)["state_dict"], path)

@@ -1,0 +1,41 @@
+"""The two substitutes that the transfer threats attack in a model's place."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import nn
+
+from robustlab.attacks.guard import isolated
+from robustlab.callbacks.robust_accuracy import RobustAccuracy
+from robustlab.classifier import Classifier, ClassifierSettings
+from robustlab.data import Data, Split
+from robustlab.images import as_float
+from robustlab.processes import gather, process_rank
+from robustlab.progress import bar
+from robustlab.training.run import Run
+
+
+def _relabelled(model: nn.Module, split: Split, device: torch.device) -> Split:
+    """The same images, labelled with the model's predictions."""
+    rank, processes = process_rank()
+    batches = split.images.tensor_split(processes)[rank].split(256)
+    with isolated(model.to(device), device, 0), torch.no_grad():
+        mine = [model(as_float(batch.to(device))).argmax(1).cpu() for batch in bar("labelling", len(batches), batches)]
+    return Split(split.images, torch.cat(gather(torch.cat(mine))))
+
+
+def train_substitutes(
+    run: Run, model: nn.Module, settings: ClassifierSettings, data: Data, threats: Iterable[str], key: str
+) -> dict[str, nn.Module]:
+    """Each is the main model's architecture, trained plainly with another seed. `key` ties its stage to `model`."""
+    plan, substitutes = replace(settings, objective="plain", start_from=None), {}
+    for threat in sorted(set(threats) & {"transfer-main", "transfer-pipeline"}):
+        stage = f"substitute-{threat.removeprefix('transfer-')}-{key}"
+        run.begin(stage)
+        module = Classifier(plan.build(data), plan)
+        images = (lambda: data.train) if threat == "transfer-main" else partial(_relabelled, model, data.train, run.device)
+        run.fit(stage, module, images, data.val, RobustAccuracy(["clean"], model=lambda module: module.model))
+        substitutes[threat] = module.model
+    return substitutes
