@@ -54,7 +54,9 @@ def decode(samples: Sequence[Sample], shape: Sequence[int], title: str) -> Split
     key = hashlib.sha256(repr(tuple(shape)).encode())
     for sample in samples:
         stat = sample.path.stat()
-        key.update(repr((str(sample.path.absolute()), sample.box, sample.frame, stat.st_size, stat.st_ctime_ns)).encode())
+        key.update(
+            repr((str(sample.path.absolute()), sample.box, sample.frame, stat.st_size, stat.st_ctime_ns)).encode()
+        )
 
     def pixels() -> np.ndarray:
         images = np.empty((len(samples), *shape), np.uint8)

@@ -45,7 +45,9 @@ class GTSRBWithLISA(GTSRB):
 
     def read(self) -> None:
         if not self.lisa_root:
-            raise UserError("Setting B needs LISA's folder as --data.lisa_root; its licence asks you to fetch it yourself")
+            raise UserError(
+                "Setting B needs LISA's folder as --data.lisa_root; its licence asks you to fetch it yourself"
+            )
         require("Stop" in self.class_names, "Setting B needs class 14, Stop, among data.classes")
         stop = self.class_names.index("Stop")
         samples = read_stop_signs(Path(self.lisa_root), stop)

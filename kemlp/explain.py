@@ -20,7 +20,9 @@ def explain(rules: Rules, main: Tensor, scores: Tensor, signals: Tensor, weights
     answers, votes = scores.softmax(1).max(1), main.softmax(1).max(1)
     pairs = [pair for pair, weight in zip(rules.pairs, weights.tolist(), strict=True) if weight > 0]
     explanations = []
-    for chance, answer, confidence, vote, seen in zip(*(t.tolist() for t in (*answers, *votes, signals > 0.5)), strict=True):
+    for chance, answer, confidence, vote, seen in zip(
+        *(t.tolist() for t in (*answers, *votes, signals > 0.5)), strict=True
+    ):
         stances: dict[str, list[str]] = {"agreed": [], "overruled": [], "objected": []}
         for index, label in pairs:
             permissive = rules.sensors[index].permissive
@@ -39,7 +41,10 @@ def explain(rules: Rules, main: Tensor, scores: Tensor, signals: Tensor, weights
 
 
 def panels(rules: Rules, graph: FactorGraph, rates: Tensor) -> dict[str, list[dict[str, Any]]]:
-    weights, names = graph.rule_weights.tolist(), ("truth_rate", "false_rate", "attacked_truth_rate", "attacked_false_rate")
+    weights, names = (
+        graph.rule_weights.tolist(),
+        ("truth_rate", "false_rate", "attacked_truth_rate", "attacked_false_rate"),
+    )
     summary = {"main model's weight": graph.main_weight.item(), "mean rule weight": sum(weights) / len(weights)}
     return {
         "Factor graph": [summary | {"rules": len(weights), "sensors": len(rules.sensors)}],

@@ -69,7 +69,9 @@ class GrabCutViews(nn.Module):
         """Both views of a whole training set as four uint8 planes, through the cache on disk."""
         key = hashlib.sha256(images.cpu().contiguous().numpy().data)
         key.update(f"{self.size} {self.iterations} {cv2.__version__}".encode())
-        path = cached(f"grabcut-{key.hexdigest()[:32]}.npy", lambda file: np.save(file, self.planes(images.cpu())[:, :4]))
+        path = cached(
+            f"grabcut-{key.hexdigest()[:32]}.npy", lambda file: np.save(file, self.planes(images.cpu())[:, :4])
+        )
         return torch.from_numpy(np.load(path))
 
     def unpack(self, planes: Tensor) -> dict[str, Tensor]:

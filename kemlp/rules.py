@@ -64,7 +64,10 @@ class Rules:
         require(len(classes) < len(self.class_names), f"sensor {fields['sees']!r} names every class, so says nothing")
         bias, digits = fields.get("bias"), fields.get("number")
         require(bias is None or number(bias) > 0, f"sensor {fields['sees']!r}: bias must be positive")
-        require(digits is None or (str(digits).isdecimal() and len(str(digits)) <= 5), f"number {digits!r} is not 1-5 digits")
+        require(
+            digits is None or (str(digits).isdecimal() and len(str(digits)) <= 5),
+            f"number {digits!r} is not 1-5 digits",
+        )
         return Sensor(
             kind == "permissive",
             view,

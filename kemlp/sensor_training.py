@@ -54,7 +54,9 @@ class SensorSettings(Schedule):
         require(self.iterations >= 1, "sensors.iterations must be at least 1")
         require(all(n is None or n >= 2 for n in (self.limit, self.width)), "sensors.limit and width must be 2 or more")
         hardened = number(self.adversary.eps) > 0
-        require(self.views == "radial" or not hardened, "GrabCut views are made once, so sensors.adversary.eps must be 0")
+        require(
+            self.views == "radial" or not hardened, "GrabCut views are made once, so sensors.adversary.eps must be 0"
+        )
 
     def architecture(self) -> dict[str, Any]:
         names = ("views", "iterations", "network", "width", "shared", "digit_reader")
@@ -80,7 +82,9 @@ class SensorTraining(ScheduledModule):
         super().__init__(pipeline, settings)
         pipeline.requires_grad_(False).sensors.requires_grad_(True)
         odds = [
-            1 / (sensor.bias or settings.permissive_bias) if sensor.permissive else sensor.bias or settings.preventative_bias
+            1 / (sensor.bias or settings.permissive_bias)
+            if sensor.permissive
+            else sensor.bias or settings.preventative_bias
             for sensor in pipeline.rules.sensors
         ]
         self.register_buffer("answers", pipeline.rules.answers(), persistent=False)
@@ -100,7 +104,9 @@ class SensorTraining(ScheduledModule):
         plan, sensors = self.schedule, self.model.sensors
         if plan.adversary.eps_at(1):
             with frozen(sensors):
-                images = plan.adversary.attack(lambda batch: self.implied_class(sensors(batch)), images, labels, self.progress)
+                images = plan.adversary.attack(
+                    lambda batch: self.implied_class(sensors(batch)), images, labels, self.progress
+                )
         views = sensors.views.unpack(images) if isinstance(sensors.views, GrabCutViews) else sensors.views(images)
         logits, heads = sensors.read(views)
         answers = self.answers[labels]

@@ -92,7 +92,10 @@ class Classifier(ScheduledModule):
             return plan.adversary.attack(self.model, images, labels, self.progress)
         eps = plan.adversary.eps_at(self.progress)
         if self.global_step % GUARD_EVERY == GUARD_EVERY - 1:
-            attacks = fgsm(victim, images, labels, 0, eps=eps), plan.adversary.attack(self.model, images, labels, self.progress)
+            attacks = (
+                fgsm(victim, images, labels, 0, eps=eps),
+                plan.adversary.attack(self.model, images, labels, self.progress),
+            )
             single, iterated = ((self.model(attacked).argmax(1) == labels).float().mean() for attacked in attacks)
             if self.trainer.strategy.reduce(single - iterated) > GUARD_GAP:
                 self.guarded_until = self.global_step + GUARD_STEPS

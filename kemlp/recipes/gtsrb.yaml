@@ -9,17 +9,17 @@ main:
   contrast: true
   epochs: 12
   smoothing: 0.1
-  augment: {erase: 0.25}
+  augment: {warp: 0.07, light: 0.2, erase: 0.25}
 sensors:
   views: radial
   network: compact
-  epochs: 30
+  epochs: 28
   weight_decay: 0.1
   permissive_bias: 8
   preventative_bias: 2
   joint: 4
   adversary: {eps: 10/255, steps: 2}
-  augment: {erase: 0.25}
+  augment: {warp: 0.07, light: 0.2, erase: 0.25}
 graph:
   beta: 0.8
   eps: 8/255

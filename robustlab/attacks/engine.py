@@ -91,7 +91,9 @@ class Target:
     def _attempts(self, spec: Spec, seed: int, ledger: Ledger) -> Iterator[Attempt]:
         victims = [replace(victim, ledger=ledger) for victim in self._victims]
         if self.main and spec.kind.search != "none" and (spec.ball or spec.kind.search == "full"):
-            stand_in = parse(f"pgd:norm={spec.ball[0]},eps={spec.ball[1]}") if spec.ball and spec.kind.combines else spec
+            stand_in = (
+                parse(f"pgd:norm={spec.ball[0]},eps={spec.ball[1]}") if spec.ball and spec.kind.combines else spec
+            )
             yield partial(self.main.full_strength, stand_in, seed=seed, ledger=ledger)
         if self.costly:
             yield from self._thrifty_attempts(spec, victims, seed)
@@ -120,7 +122,9 @@ class Target:
             found = ascend(real, space, labels, images, CosineSteps(max(self.calls - queries - 2, 1), eps), margin)
             if len(index := found.standing(stops=True)):
                 late = range(200, 200 + queries)
-                found.merge(index, search_squares(real, space.take(index), labels[index], seed, late, found.points[index]))
+                found.merge(
+                    index, search_squares(real, space.take(index), labels[index], seed, late, found.points[index])
+                )
             return found.points
 
         yield search

@@ -65,7 +65,9 @@ def reseed(device: torch.device, seed: int) -> None:
 def check_input(images: Tensor, labels: Tensor) -> None:
     require(images.ndim == 4 and len(images), f"expected a batch of images, NCHW, not shape {tuple(images.shape)}")
     whole = labels.shape == images.shape[:1] and not labels.is_floating_point()
-    require(whole, f"expected one class number for each of {len(images)} images, not {labels.dtype} {tuple(labels.shape)}")
+    require(
+        whole, f"expected one class number for each of {len(images)} images, not {labels.dtype} {tuple(labels.shape)}"
+    )
     if images.dtype != torch.uint8:
         low, high = map(float, images.detach().aminmax())
         hint = "give images in [0, 1], and normalise inside the model"
@@ -79,7 +81,10 @@ def check_logits(logits: object, labels: Tensor) -> None:
         raise UserError(f"the model must return one row of at least 2 logits for each image, not {got}")
     require(logits.amax(1).isfinite().all(), "the model returns NaN or infinite logits on clean images")
     low, high = map(int, labels.aminmax())
-    require(low >= 0 and high < logits.shape[1], f"labels run from {low} to {high}, but the model has {logits.shape[1]} classes")
+    require(
+        low >= 0 and high < logits.shape[1],
+        f"labels run from {low} to {high}, but the model has {logits.shape[1]} classes",
+    )
 
 
 def check_output(attacked: Tensor, images: Tensor, ball: tuple[Norm, float] | None, name: str) -> None:

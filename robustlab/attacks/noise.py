@@ -11,16 +11,17 @@ from robustlab.images import as_bytes
 
 
 class Noise:
-    """One generator per image, seeded by the image's content and by `seed`.
+    """One generator per image, seeded by the image's content, by `seed` and by its entry in `streams`.
 
     With no seed, `uniform` and `normal` use torch's global generator instead, as training wants.
     """
 
-    def __init__(self, images: Tensor, *seed: int) -> None:
+    def __init__(self, images: Tensor, *seed: int, streams: Tensor | None = None) -> None:
         self.images, self.generators = images, []
         if seed:
             pixels = as_bytes(images).contiguous().cpu().numpy()
-            self.generators = [np.random.default_rng([*seed, zlib.crc32(image)]) for image in pixels]
+            keys = zip(map(zlib.crc32, pixels), [0] * len(images) if streams is None else streams.tolist(), strict=True)
+            self.generators = [np.random.default_rng([*seed, *key]) for key in keys]
 
     def draw(self, sample: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
         drawn = np.stack([sample(generator) for generator in self.generators]).astype(np.float32, copy=False)

@@ -13,7 +13,14 @@ from robustlab.attacks.victim import Victim
 from robustlab.errors import require
 from robustlab.images import read_image
 
-PATCHES = ((1, 9, 10, 15, 18), (1, 15, 16, 16, 18), (1, 22, 24, 14, 17), (0, 14, 14, 17, 19), (0, 15, 16, 13, 15), (0, 17, 18, 7, 10))
+PATCHES = (
+    (1, 9, 10, 15, 18),
+    (1, 15, 16, 16, 18),
+    (1, 22, 24, 14, 17),
+    (0, 14, 14, 17, 19),
+    (0, 15, 16, 13, 15),
+    (0, 17, 18, 7, 10),
+)
 """Shade, then first and last row and column, on a 32x32 stop sign."""
 MOST_IMAGES = 256
 """An optimised pattern is fitted to at most this many images."""

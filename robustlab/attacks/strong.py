@@ -1,4 +1,135 @@
+"""`strong`: AutoAttack's verdict at a small part of its cost, by spending steps only where they can change it.
+
+A few steps towards each likely wrong class show how much of the label's lead over that class an attack leaves. Longer
+searches go only to the pairs of image and class with little lead left. A short gradient-free search checks each image's
+gradients: where it keeps up with them, they are not trusted, and the image gets wider nets and more queries.
+Every decision is made per image, so a verdict does not depend on the rest of the batch.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
 from robustlab.attacks.apgd import apgd
-from robustlab.attacks.spaces import Norm
-def strong(victim, images, labels, seed, *, eps: float, norm: Norm = "linf"):
-    return apgd(victim, images, labels, seed, eps=eps, norm=norm, steps=10, targets=3, loss="margin")
+from robustlab.attacks.ascent import ascend
+from robustlab.attacks.losses import cross_entropy, likeliest_wrong, margin, score_of
+from robustlab.attacks.noise import Noise
+from robustlab.attacks.search import Found
+from robustlab.attacks.spaces import Ball, Norm, ball
+from robustlab.attacks.square import search_squares
+from robustlab.attacks.steps import AutoSteps, CosineSteps, Steps
+from robustlab.attacks.victim import Victim
+
+TARGETS, SCOUT_STEPS = 9, 6
+PROBE = range(0, 1000, 32)
+"""The short gradient-free search: 32 queries that hurry through Square's schedule."""
+ROUGH = 0.6
+"""Gradients are suspect where that search gains this share of what they gained."""
+
+
+@dataclass(frozen=True)
+class _Round:
+    """Runs on each image's `most` nearest classes, if their lead left is below `near`, or `near_if_rough`."""
+
+    rule: type[Steps]
+    steps: int
+    restarts: int
+    most: int
+    near: float
+    near_if_rough: float
+
+
+ROUNDS = (
+    _Round(CosineSteps, 20, restarts=1, most=4, near=0.4, near_if_rough=0.7),
+    _Round(AutoSteps, 100, restarts=1, most=3, near=0.1, near_if_rough=0.3),
+    _Round(CosineSteps, 100, restarts=3, most=2, near=0.025, near_if_rough=0.1),
+)
+QUERIES = ((range(20, 150), 0.7), (range(150, 500), 0.5), (range(500, 1500), 0.3), (range(1500, 5000), 0.08))
+"""Further parts of Square's schedule, each for the rough images that have less than this lead left."""
+
+
+class _Campaign:
+    """What is known about each image of a batch."""
+
+    def __init__(self, victim: Victim, space: Ball, labels: Tensor, seed: int) -> None:
+        self.victims, self.space, self.labels, self.seed = (victim, *victim.others), space, labels, seed
+        with torch.no_grad():
+            clean = [way(space.images)[0] for way in self.victims]
+        self.targets = likeliest_wrong(clean[0], labels, TARGETS)
+        self.leads = [(score_of(s, labels)[:, None] - s.gather(1, self.targets)).clamp_min(1e-30) for s in clean]
+        self.left = torch.ones_like(self.leads[0])
+        """By image and target, the least share of the clean lead that any search has left."""
+        self.clean_margin = margin(clean[0], labels)
+        self.gain = torch.zeros_like(self.clean_margin)
+        """The most that gradients have raised the margin."""
+        self.best = Found.nothing(space.images)
+
+    def climb(self, way: int, chosen: Tensor, rule: Steps, stream: range | None = None) -> None:
+        """Aim at each `chosen` (image, target), from the image itself or from one random start for each of `stream`."""
+        pairs = (chosen & ~self.best.beaten[:, None]).nonzero()
+        starts = torch.tensor(list(stream or [0]), device=pairs.device)
+        runs = torch.cat([pairs.repeat(len(starts), 1), starts.repeat_interleave(len(pairs))[:, None]], 1)
+        for part in runs.split(max(len(self.labels), 32)) if len(runs) else []:
+            image, target, start = part.T
+            space, aim = self.space.take(image), self.targets[image, target]
+            run = start * TARGETS + target
+            begin = space.random(Noise(space.images, self.seed, way, streams=run)) if stream else space.images
+            found = ascend(self.victims[way], space, self.labels[image], begin, rule, margin, aim)
+            left = -found.loss / self.leads[way][image, target]
+            self.left.view(-1).scatter_reduce_(0, image * self.left.shape[1] + target, left, "amin")
+            if way == 0:
+                self.gain.scatter_reduce_(0, image, found.loss - self.clean_margin[image], "amax")
+            for each in run.unique():
+                self.best.merge(image[run == each], found[run == each])
+
+    def untargeted(self, chosen: Tensor, rule: Steps) -> None:
+        if len(image := (chosen & ~self.best.beaten).nonzero()[:, 0]):
+            space = self.space.take(image)
+            found = ascend(self.victims[0], space, self.labels[image], space.images, rule, cross_entropy)
+            self.best.merge(image, found)
+
+    def query(self, chosen: Tensor, queries: range, so_far: Found, fresh: bool = False) -> None:
+        """Continue the gradient-free search that has got as far as `so_far`."""
+        if len(image := (chosen & ~self.best.beaten).nonzero()[:, 0]):
+            start = None if fresh else so_far.points[image]
+            so_far[image] = search_squares(
+                self.victims[0], self.space.take(image), self.labels[image], self.seed, queries, start
+            )
+            self.best.merge(image, so_far[image])
+
+    def nearest(self, most: int, near: Tensor) -> Tensor:
+        return (self.left.argsort(dim=1, stable=True).argsort(1) < most) & (self.left < near[:, None])
+
+
+def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: float, norm: Norm = "linf") -> Tensor:
+    if not victim.stops:  # a random model gives no lead to prune by
+        return apgd(victim, images, labels, seed, eps=eps, norm=norm, restarts=2)
+    campaign = _Campaign(victim, ball(images, eps, norm), labels, seed)
+    everyone, ranks = torch.ones_like(campaign.best.beaten), torch.arange(campaign.left.shape[1], device=images.device)
+    campaign.untargeted(everyone, CosineSteps(SCOUT_STEPS, eps))
+    for rank in ranks:
+        campaign.climb(0, everyone[:, None] & (ranks == rank), CosineSteps(SCOUT_STEPS, eps))
+    for way in range(1, len(campaign.victims)):
+        campaign.climb(way, campaign.nearest(2, everyone * torch.inf), CosineSteps(SCOUT_STEPS, eps))
+    squares = Found.nothing(images)
+    campaign.query(everyone, PROBE, squares, fresh=True)
+    rough = squares.loss - campaign.clean_margin >= ROUGH * campaign.gain
+    for number, plan in enumerate(ROUNDS):
+        chosen = campaign.nearest(plan.most, torch.where(rough, plan.near_if_rough, plan.near))
+        for way in range(len(campaign.victims)):
+            campaign.climb(way, chosen, plan.rule(plan.steps, 2 * eps), range(10 * number, 10 * number + plan.restarts))
+        if plan.rule is AutoSteps:
+            campaign.untargeted(chosen.any(1), AutoSteps(plan.steps, 2 * eps))
+    beaten = int(campaign.best.beaten.sum())
+    lead, blind = (-campaign.clean_margin).clamp_min(1e-30), campaign.gain <= 0
+    for queries, near in QUERIES:
+        gained = squares.loss - campaign.clean_margin
+        left = campaign.left.amin(1).minimum(1 - gained / lead)
+        # A random search gains about as the root of its queries, so this is what its whole budget could reach.
+        ahead = (gained > campaign.gain) & (gained * (5000 / queries.start) ** 0.5 > lead)
+        rough = gained >= ROUGH * campaign.gain
+        campaign.query(blind | ahead | (rough & (left < near)), queries, squares)
+    if int(campaign.best.beaten.sum()) > beaten:
+        victim.ledger.notes.add("A gradient-free search broke images that gradients could not: gradients are masked.")
+    return campaign.best.points

@@ -79,7 +79,7 @@ def _folder(given: Path | None, home: Path, name: str, request: dict[str, Any]) 
     return next(folder for folder in folders if not folder.exists() or (same(folder) and unfinished(folder)))
 
 
-def _open(path: Path, argv: list[str]) -> tuple[checkpoint.Checkpoint, Data, Namespace]:
+def open_checkpoint(path: Path, argv: list[str]) -> tuple[checkpoint.Checkpoint, Data, Namespace]:
     """The model, its data and the flags. What the checkpoint recorded is the default for each flag."""
     source = None if peek(argv, "--network") else checkpoint.read(path)
     record, parser = source.record if source else {}, _parser()
@@ -107,7 +107,7 @@ def _open(path: Path, argv: list[str]) -> tuple[checkpoint.Checkpoint, Data, Nam
 def main(argv: list[str]) -> None:
     require(argv and not argv[0].startswith("-"), "name a run folder or a checkpoint first; see --help")
     start(argv)
-    source, data, flags = _open(Path(argv[0]), argv[1:])
+    source, data, flags = open_checkpoint(Path(argv[0]), argv[1:])
     settings = Settings(**{name: flags[name] for name in vars(Settings())})
     masks = [entry.spec.options.get("mask") for entry in flags.entries]
     request = identity(source, data) | {"version": version("robustlab"), "entries": [e.plain() for e in flags.entries]}
@@ -123,7 +123,17 @@ def main(argv: list[str]) -> None:
     out = agreed(out)
     tracker = Tracker(home if (home / "wandb.json").exists() else out, flags.wandb)
     prefix = f"evaluation-{out.resolve().name}"
-    score(source, data, flags.entries, settings, out=out, options=flags.trainer, device=device, tracker=tracker, prefix=prefix)
+    score(
+        source,
+        data,
+        flags.entries,
+        settings,
+        out=out,
+        options=flags.trainer,
+        device=device,
+        tracker=tracker,
+        prefix=prefix,
+    )
     tracker.finish(source.path)
     if is_first_process():
         lock.release()

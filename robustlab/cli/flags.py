@@ -12,6 +12,7 @@ from jsonargparse import ArgumentParser, Namespace
 from robustlab import registry
 from robustlab.data import Data
 from robustlab.errors import UserError, require, unknown
+from robustlab.memory import keep_freed_memory
 
 
 class Parser(ArgumentParser):
@@ -19,7 +20,9 @@ class Parser(ArgumentParser):
 
     def __init__(self, verb: str = "", **options: Any) -> None:
         super().__init__(**{"prog": f"robustlab {verb}", "allow_abbrev": False, **options})
-        self.add_argument("--import", action="append", metavar="MODULE", help="A module that registers your own classes.")
+        self.add_argument(
+            "--import", action="append", metavar="MODULE", help="A module that registers your own classes."
+        )
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         if found := re.match(r"unrecognized arguments: (--[^\s=]+)", message, re.IGNORECASE):
@@ -43,6 +46,7 @@ def peek(argv: list[str], flag: str) -> list[str]:
 
 def start(argv: list[str]) -> None:
     """Import the user's modules, and silence Lightning's advice about choices that are ours and deliberate."""
+    keep_freed_memory()
     registry.import_modules(peek(argv, "--import"))
     for library in ("pytorch_lightning", "lightning_fabric"):
         import_module(library)
@@ -52,7 +56,9 @@ def start(argv: list[str]) -> None:
 
 def open_data(options: Namespace) -> tuple[Data, dict[str, Any]]:
     """The data, read and checked, and the plain options that open them again from any folder."""
-    plain = {key: str(value.expanduser().resolve()) if isinstance(value, Path) else value for key, value in options.items()}
+    plain = {
+        key: str(value.expanduser().resolve()) if isinstance(value, Path) else value for key, value in options.items()
+    }
     data = registry.resolve("datamodules", plain["name"])(**{key: plain[key] for key in plain if key != "name"})
     data.setup()
     return data, plain

@@ -12,7 +12,9 @@ from robustlab.networks.model import Model
 WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
 
 
-def read_outside(path: Path, data: Data, network: str, width: int | None, mean: list[float], std: list[float]) -> Checkpoint:
+def read_outside(
+    path: Path, data: Data, network: str, width: int | None, mean: list[float], std: list[float]
+) -> Checkpoint:
     """Its classes are taken to be the data's, in the data's order."""
     weights = read_file(path)
     while isinstance(weights, dict) and (key := next((k for k in WRAPPERS if isinstance(weights.get(k), dict)), None)):

@@ -14,7 +14,9 @@ PATH_FIELDS = ("rules",)
 
 def shipped_recipes() -> dict[str, Path]:
     """`kemlp/gtsrb` is the file `recipes/gtsrb.yaml` in the package `kemlp`."""
-    folders = {name: Path(str(files(registry.resolve("recipes", name)))) / "recipes" for name in registry.names("recipes")}
+    folders = {
+        name: Path(str(files(registry.resolve("recipes", name)))) / "recipes" for name in registry.names("recipes")
+    }
     return {f"{name}/{path.stem}": path for name, folder in folders.items() for path in sorted(folder.glob("*.yaml"))}
 
 
@@ -30,7 +32,10 @@ def _lower_keys(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     lowered = {str(key).strip().lower(): _lower_keys(part) for key, part in value.items()}
-    require(len(lowered) == len(value), f"a recipe gives a key twice, in different letter case: {', '.join(map(str, value))}")
+    require(
+        len(lowered) == len(value),
+        f"a recipe gives a key twice, in different letter case: {', '.join(map(str, value))}",
+    )
     return lowered
 
 
@@ -47,6 +52,9 @@ def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> dict[str, A
     if "extends" not in recipe:
         return recipe
     base = read_recipe(str(recipe.pop("extends")), path.parent, depth + 1)
-    if isinstance(data := recipe.get("data"), dict) and data.get("name") not in (None, base.get("data", {}).get("name")):
+    if isinstance(data := recipe.get("data"), dict) and data.get("name") not in (
+        None,
+        base.get("data", {}).get("name"),
+    ):
         base.pop("data", None)  # another data set has other options
     return merged(base, recipe)

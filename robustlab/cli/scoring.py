@@ -50,7 +50,10 @@ class Evaluation(Settings):
 def identity(source: Checkpoint, data: Data) -> dict[str, Any]:
     """Which weights and which images a result is about."""
     hashes = {"sha256": data.test.digest(), "subsets": {name: split.digest() for name, split in data.subsets.items()}}
-    return {"data": data.describe() | hashes, "checkpoint": {"name": source.path.name, "sha256": file_hash(source.path)}}
+    return {
+        "data": data.describe() | hashes,
+        "checkpoint": {"name": source.path.name, "sha256": file_hash(source.path)},
+    }
 
 
 def score(

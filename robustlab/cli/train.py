@@ -21,13 +21,24 @@ from robustlab.tracking import Tracker, WandbOptions
 from robustlab.training.devices import TrainerOptions
 from robustlab.training.run import Run
 
-FREE_ON_RESUME = {"wandb", "accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar", "root", "lisa_root"}
+FREE_ON_RESUME = {
+    "wandb",
+    "accelerator",
+    "devices",
+    "num_nodes",
+    "strategy",
+    "enable_progress_bar",
+    "root",
+    "lisa_root",
+}
 """Settings that say where a run happens rather than what it computes."""
 
 
 def _parser(recipe: dict[str, Any], argv: list[str]) -> Parser:
     require(isinstance(recipe.get("study"), str), "a recipe needs a 'study:' line, or 'extends:' and another recipe")
-    require(isinstance(recipe.setdefault("data", {}), dict), "in a recipe, 'data:' holds 'name:' and that set's options")
+    require(
+        isinstance(recipe.setdefault("data", {}), dict), "in a recipe, 'data:' holds 'name:' and that set's options"
+    )
     parser = Parser("train RECIPE")
     parser.add_argument("--out", type=Path | None, help="The run folder; by default a new one under runs/.")
     parser.add_argument("--resume", action="store_true", help="Continue the run in --out, or start it if it is new.")
@@ -49,7 +60,9 @@ def _differences(old: Any, new: Any, name: str = "") -> list[str]:
 def _check_folder(out: Path, resume: bool, config: dict[str, Any], copies: dict[str, str]) -> None:
     """An existing run is never overwritten, and continues only as the same experiment."""
     if not (out / "config.yaml").exists():
-        used = out.exists() and any(not path.name.startswith(".") for path in out.iterdir() if path.name not in copies or not resume)
+        used = out.exists() and any(
+            not path.name.startswith(".") for path in out.iterdir() if path.name not in copies or not resume
+        )
         require(not used, f"{out} is not empty; choose another --out")
         return
     require(resume, f"{out} already holds a run; choose another --out, or continue it with --resume")

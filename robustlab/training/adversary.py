@@ -32,7 +32,7 @@ class Adversary:
     ramp: float = 0.2
 
     def __post_init__(self) -> None:
-        require(0 <= number(self.eps) <= 1, f"eps is in pixel units of [0, 1]; did you mean {self.eps}/255?")
+        require(0 <= number(self.eps) <= 1, f"eps is in pixel units of [0, 1]; did you mean {number(self.eps):g}/255?")
         require(self.step is None or 0 < number(self.step) <= 1, "step is in pixel units of [0, 1], such as 2/255")
         require(self.steps >= 1 and 0 <= self.ramp <= 1, "an adversary needs at least 1 step, and a ramp of 0 to 1")
 

@@ -1,6 +1,7 @@
 """A run folder, and the stages that fill it."""
 
 import math
+import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,6 +53,17 @@ class _Resumable(pl.Callback):
         trainer.save_checkpoint(self.path, weights_only=False)
 
 
+class _EpochLines(pl.Callback):
+    """Progress for a log file: a line an epoch, in place of a bar."""
+
+    def __init__(self, epochs: int) -> None:
+        self.epochs, self.started = epochs, time.monotonic()
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        loss, seconds = float(trainer.callback_metrics["loss"]), time.monotonic() - self.started
+        say(f"  epoch {trainer.current_epoch + 1}/{self.epochs}: loss {loss:.3f}, {seconds:.0f} s")
+
+
 @dataclass
 class Run:
     """Each stage leaves `stages/NAME/model.ckpt`, and is skipped when that exists.
@@ -94,7 +106,8 @@ class Run:
         epochs = options.max_epochs or (math.ceil(steps / len(batches)) if steps else plan.epochs)
         say(f"Stage {stage}: {steps or epochs} {'steps' if steps else 'epochs'} on {len(split):,} images")
         logger: Logger | bool = StageLogger(self.tracker, stage) if self.tracker else False
-        bars = [TQDMProgressBar(len(batches) if redraw_rarely() else 5)] if options.enable_progress_bar else []
+        shown = _EpochLines(epochs) if redraw_rarely() else TQDMProgressBar(5)
+        bars = [shown] if options.enable_progress_bar else []
         trainer = pl.Trainer(
             **options.placement(),
             strategy="ddp" if process_rank()[1] > 1 else "auto",
@@ -113,7 +126,7 @@ class Run:
             plugins=[_WholeFiles()],
             enable_checkpointing=False,
             enable_model_summary=False,
-            enable_progress_bar=options.enable_progress_bar,
+            enable_progress_bar=options.enable_progress_bar and not redraw_rarely(),
             default_root_dir=last.parent,
         )
         module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

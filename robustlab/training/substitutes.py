@@ -35,7 +35,9 @@ def train_substitutes(
         stage = f"substitute-{threat.removeprefix('transfer-')}-{key}"
         run.begin(stage)
         module = Classifier(plan.build(data), plan)
-        images = (lambda: data.train) if threat == "transfer-main" else partial(_relabelled, model, data.train, run.device)
+        images = (
+            (lambda: data.train) if threat == "transfer-main" else partial(_relabelled, model, data.train, run.device)
+        )
         run.fit(stage, module, images, data.val, RobustAccuracy(["clean"], model=lambda module: module.model))
         substitutes[threat] = module.model
     return substitutes

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint test-real gpu-check
+
+demo: .venv/installed
+	$(BIN)/python train.py kemlp/demo
+
+test: .venv/installed-dev
+	$(BIN)/python -m pytest -n 2
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Needs ROBUSTLAB_DATA; see docs/architecture.md.
+test-real: .venv/installed-dev
+	$(BIN)/python -m pytest -m real_data
+
+# In an environment that is already set up: make gpu-check GPU_PYTHON=python
+GPU_PYTHON ?= $(BIN)/python
+gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/installed-dev)
+	$(GPU_PYTHON) -m pytest -m gpu -n 4 tests/test_gpu.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/installed

@@ -1,0 +1,57 @@
+"""`make gpu-check`: every attack and stage on a GPU, against the CPU's answers. With no GPU it fails."""
+
+import copy
+import json
+
+import pytest
+import torch
+from conftest import TINY
+from test_attack_contract import SPECS
+
+import robustlab
+from robustlab import cli
+
+pytestmark = pytest.mark.gpu
+GRABCUT = ["--sensors.views=grabcut", "--sensors.adversary.eps=0", "--sensors.digit_reader=true", "--graph.hard=true"]
+GRABCUT += [
+    "--sensors.limit=96",
+    "--sensors.iterations=1",
+    "--graph.eps=0",
+    "--evaluation.limit=8",
+    "--evaluation.calls=4",
+]
+
+
+@pytest.fixture(autouse=True)
+def gpu():
+    assert torch.cuda.is_available(), "gpu-check needs a CUDA GPU"
+
+
+@pytest.mark.parametrize("spec", SPECS)
+def test_attacks_agree_with_the_cpu_in_fp32_and_under_bf16(model, batch, spec):
+    def survivors(network):
+        return robustlab.evaluate(network, batch, [spec]).verdicts["main", spec, "none" if blind else "adaptive"].robust
+
+    blind = spec.startswith(("clean", "sticker", "corruption"))
+    expected, on_gpu = survivors(model), copy.deepcopy(model).cuda()
+    allowed = 5 if spec.startswith("torchattacks") else 1  # its random numbers depend on the device
+    assert (survivors(on_gpu) != expected).sum() <= allowed
+    with torch.autocast("cuda", torch.bfloat16):
+        assert (survivors(on_gpu) != expected).sum() <= allowed
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.parametrize("design", ["plain", "pgd", "trades", "fast", "doa", "grabcut"])
+def test_stages_train_and_their_figures_hold_on_the_cpu(tmp_path, design, precision):
+    flags = GRABCUT if design == "grabcut" else [f"--main.objective={design}", "--main.adversary.steps=2"]
+    battery = tmp_path / "battery.yaml"
+    threats = ["adaptive", "main", *["transfer-main", "transfer-pipeline"] * (design == "plain")]
+    battery.write_text(json.dumps({"attacks": [{"attack": "pgd:eps=8/255,steps=3", "threat": threats}]}))
+    flags = [*flags, "--evaluation.attacks=[]", f"--evaluation.battery={battery}", f"--trainer.precision={precision}"]
+    cli.main(["train", *TINY, *flags, "--trainer.accelerator=gpu", f"--out={tmp_path / 'run'}"])
+    cli.main(["evaluate", str(tmp_path / "run"), "--trainer.accelerator=cpu", f"--out={tmp_path / 'cpu'}"])
+    on_gpu, on_cpu = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("run", "cpu"))
+    assert on_gpu["device"] != "cpu" and on_gpu["rows"][1]["clean"] > 0.3
+    for ours, theirs in zip(on_gpu["rows"], on_cpu["rows"], strict=True):
+        assert ours["clean"] == theirs["clean"]
+        assert abs(ours["robust"] - theirs["robust"]) * ours["n"] <= (2.01 if design == "grabcut" else 1.01)

@@ -1,0 +1,133 @@
+"""Objectives, recipes, resuming, several processes and W&B."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import pytorch_lightning as pl
+import torch
+import yaml
+from conftest import ROOT, TINY, script
+
+import robustlab
+from robustlab import classifier, cli
+from robustlab.batches import Batches
+from robustlab.classifier import Classifier, ClassifierSettings
+from robustlab.cli.recipes import shipped_recipes
+from robustlab.training.adversary import Adversary
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def fit(model, signs, steps, precision="32-true", **settings):
+    torch.manual_seed(0)
+    module = Classifier(model.train(), ClassifierSettings(**settings))
+    quiet = {
+        "logger": False,
+        "enable_checkpointing": False,
+        "enable_progress_bar": False,
+        "enable_model_summary": False,
+    }
+    pl.Trainer(accelerator="cpu", max_steps=steps, precision=precision, **quiet).fit(
+        module, Batches(signs.train, 32, train=True)
+    )
+    return module
+
+
+def rows(folder):
+    kept = ("model", "attack", "threat", "n", "clean", "robust", "per_class")
+    return [{key: row[key] for key in kept} for row in json.loads((folder / "results.json").read_text())["rows"]]
+
+
+def same_weights(first, second):
+    first, second = robustlab.load(first).state_dict(), robustlab.load(second).state_dict()
+    return all(torch.equal(first[name].nan_to_num(), second[name].nan_to_num()) for name in first)
+
+
+@pytest.mark.parametrize("objective", ["pgd", "trades", "fast", "doa"])
+def test_each_objective_hardens_the_model(model, signs, batch, objective):
+    attack = "occlusion:size=7,stride=4,steps=10" if objective == "doa" else "pgd:eps=10/255,steps=10"
+    before = robustlab.evaluate(model, batch, [attack]).rows[0]["robust"]
+    fit(model, signs, 30 if objective == "doa" else 100, objective=objective, adversary=Adversary("10/255", steps=2))
+    assert robustlab.evaluate(model, batch, [attack]).rows[0]["robust"] > before + 0.1
+
+
+def test_eps_rises_over_the_ramp():
+    assert [Adversary(0.1, ramp=0.5).eps_at(done) for done in (0, 0.25, 0.5, 1)] == [0, 0.05, 0.1, 0.1]
+
+
+def test_fast_training_falls_back_on_pgd_when_single_steps_stop_working(model, signs, monkeypatch):
+    monkeypatch.setattr(classifier, "fgsm", lambda victim, images, *args, **options: images)
+    assert fit(model, signs, 21, objective="fast", adversary=Adversary("16/255", ramp=0)).guarded_until > 21
+
+
+def test_weights_change_under_mixed_precision(model, signs):
+    before = [weight.clone() for weight in model.parameters()]
+    fit(model, signs, 2, "bf16-mixed", objective="trades", adversary=Adversary(steps=1), weight_decay=0)
+    assert all(not torch.equal(old, new) for old, new in zip(before, model.parameters(), strict=True))
+
+
+@pytest.mark.parametrize("recipe", sorted(set(shipped_recipes()) - {"kemlp/demo"}))
+def test_every_recipe_runs_when_shortened(recipe, tmp_path):
+    flags = ["--data.name=drawn-signs", "--data.train_size=6", "--data.val_size=2", "--data.test_size=2"]
+    flags += ["--trainer.max_steps=1", "--main.width=2", "--evaluation.battery=null", "--evaluation.attacks=[clean]"]
+    cli.main(["train", recipe, *flags, *["--sensors.width=2"] * ("pgd" not in recipe), f"--out={tmp_path}"])
+    assert rows(tmp_path)[0]["n"] == 2
+
+
+def test_a_run_killed_in_each_stage_resumes_to_the_same_weights(run, tmp_path):
+    command = [sys.executable, "train.py", *TINY, "--resume", f"--out={tmp_path}"]
+    for awaited in ("main/last.ckpt", "sensors/last.ckpt", "sensors/model.ckpt"):
+        with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+            while not (tmp_path / "stages" / awaited).exists():
+                assert process.poll() is None
+                time.sleep(0.002)
+            process.send_signal(signal.SIGKILL)
+        assert not (tmp_path / "model.ckpt").exists()
+    assert "Stage main: finished earlier" in script(*command[1:]).stderr
+    assert same_weights(run, tmp_path) and rows(tmp_path) == rows(run)
+
+
+def wandb_records(folder):
+    from wandb.proto.wandb_internal_pb2 import Record
+
+    (path,) = folder.glob("wandb/offline-run-*/*.wandb")
+    content, position, payload, records = path.read_bytes(), 7, b"", []
+    while position + 7 <= len(content):  # LevelDB's log format: 32 KiB blocks of checksum, length, kind and bytes
+        if -position % 32768 in range(1, 7):
+            position += -position % 32768
+        length, kind = int.from_bytes(content[position + 4 : position + 6], "little"), content[position + 6]
+        payload, position = payload + content[position + 7 : position + 7 + length], position + 7 + length
+        if kind in (1, 4):
+            records.append(Record.FromString(payload))
+            payload = b""
+    return records
+
+
+def test_two_processes_train_log_once_and_agree_with_one(tmp_path):
+    done = script("train.py", *TINY, "--trainer.devices=2", f"--out={tmp_path}", WANDB_MODE="online")
+    assert done.stdout.count("Accuracy in %") == 1 and "logging offline" in done.stderr
+    cli.main(["evaluate", str(tmp_path), "--batch_size=4", "--trainer.accelerator=cpu"])
+    assert rows(tmp_path / "evaluations/again-1") == rows(tmp_path) and rows(tmp_path)[0]["n"] == 25
+
+    records = wandb_records(tmp_path)
+    assert {"seed", "sensors", "data"} <= {item.key for record in records for item in record.run.config.update}
+    steps = [{(item.nested_key or [item.key])[0] for item in record.history.item} for record in records]
+    for name in ("results", "examples", "rule-weights", "adaptive/pgd:eps=8_255,steps=3/pipeline/robust"):
+        assert sum(f"test/{name}" in step for step in steps) == 1
+    assert sum("sensors/val/adaptive/pgd-8/pipeline/weighted" in step for step in steps) == 3
+
+
+def test_a_failing_wandb_harms_nothing(run, tmp_path, monkeypatch, capsys):
+    import wandb
+
+    monkeypatch.setattr(wandb, "init", lambda **options: 1 / 0)
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    assert config["sensors"]["width"] == 8
+    cli.main(["train", os.fspath(run / "config.yaml"), "--wandb.mode=offline", f"--out={tmp_path}"])
+    assert "W&B failed" in capsys.readouterr().err
+    assert same_weights(run, tmp_path) and (tmp_path / "metrics.jsonl").exists()
