@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torchattacks
+from pyautoattack.square import SquareAttack
 from torch import nn
 
 import robustlab
@@ -56,12 +57,14 @@ def test_the_linear_optimum_is_found(attack, classes, norm):
     assert torch.equal(survived[clear], (distances > eps)[clear])
 
 
-@pytest.mark.parametrize(("norm", "slack"), [("linf", 0.8), ("l2", 0.6)])
-def test_square_comes_near_the_linear_optimum(norm, slack):
-    model, batch, distances = linear_problem(2, norm)
+@pytest.mark.parametrize("norm", ["linf", "l2"])
+def test_square_is_as_strong_as_the_reference(norm):
+    model, (images, labels), distances = linear_problem(2, norm)
     eps = float(distances.median())
-    accuracy = robust(model, batch, f"square:norm={norm},eps={eps},queries=1500")
-    assert (distances > eps).float().mean() - 0.02 <= accuracy <= (distances > slack * eps).float().mean()
+    reference = SquareAttack(model, norm.capitalize(), 1500, eps, resc_schedule=False, device="cpu")
+    theirs = (model(reference.perturb(images, labels)).argmax(1) == labels).float().mean()
+    ours = robust(model, (images, labels), f"square:norm={norm},eps={eps},queries=1500")
+    assert (distances > eps).float().mean() - 0.02 <= ours <= theirs + 0.02
 
 
 def test_autoattack_runs_its_whole_budget_on_a_survivor():

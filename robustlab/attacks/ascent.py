@@ -9,6 +9,9 @@ from robustlab.attacks.spaces import PerImage, Space
 from robustlab.attacks.steps import Steps
 from robustlab.attacks.victim import Reading, Victim
 
+TRAIL_EVERY = 4
+"""Steps between fingerprints. Any cycle still shows, a little later."""
+
 
 class _Walk(PerImage):
     """An ascent's position."""
@@ -34,7 +37,7 @@ class _Trail(PerImage):
 
     def __init__(self, start: Tensor, steps: Steps) -> None:
         self.start, self.grain = start, 256 / steps.size  # far finer than a step, far coarser than rounding error
-        self.seen = start.new_empty(len(start), steps.count, 2, dtype=torch.float64)
+        self.seen = start.new_empty(len(start), steps.count // TRAIL_EVERY + 1, 2, dtype=torch.float64)
         weights = torch.randn(start[0].numel(), 2, generator=torch.Generator().manual_seed(0))
         self._weights = (weights * 2**20).round().to(start.device, torch.float64)
 
@@ -65,8 +68,8 @@ def ascend(
     trail = _Trail(start, steps) if cycles and steps.size and victim.draws == 1 else None
     for step in range(steps.count):
         pool.offer(walk.variables, walk.read(victim, space, loss), victim.stops)
-        if trail:
-            pool.done = pool.done | trail.revisits(step, walk.variables)
+        if trail and step % TRAIL_EVERY == 0:
+            pool.done = pool.done | trail.revisits(step // TRAIL_EVERY, walk.variables)
         walk.advance(step, space, steps)
         if (victim.stops or trail) and (keep := pool.shrink()) is not None:
             if not len(keep):

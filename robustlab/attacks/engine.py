@@ -51,6 +51,8 @@ class Target:
             surrogates = [surrogate]
         if self.random:
             self.notes.append(f"The model is random; each step of the attack averaged {DRAWS} passes.")
+        if self.costly:
+            self.notes.append(f"The adaptive search had {calls} real passes an image; more (--calls) may break more.")
         draws = DRAWS if self.random else 1
         self._victims = [Victim(way.scores, way.exact and not self.random, draws) for way in surrogates]
 
@@ -71,20 +73,25 @@ class Target:
         check_output(attacked, images, spec.ball, spec.text)
         return attacked.contiguous()
 
-    def adaptive(self, spec: Spec, images: Tensor, labels: Tensor, seed: int, ledger: Ledger) -> tuple[Tensor, Tensor]:
-        """Each image's worst case over every way into the model, and whether the real model is still right on it."""
-        attacked, standing = images.clone(), self._judge(images, labels, ledger)
+    def adaptive(
+        self, spec: Spec, images: Tensor, labels: Tensor, right: Tensor, seed: int, ledger: Ledger
+    ) -> tuple[Tensor, Tensor]:
+        """Each image's worst case over every way into the model, and whether the real model is still right on it.
+
+        Only the images that are `right` when clean are attacked.
+        """
+        attacked, standing = images.clone(), right.clone()
         for attempt in self._attempts(spec, seed, ledger):
             if not len(index := standing.nonzero()[:, 0]):
                 break
             candidates = attempt(self._laid_out(images[index]), labels[index]).detach().contiguous()
             check_output(candidates, images[index], spec.ball, spec.text)
-            attacked[index], standing[index] = candidates, self._judge(candidates, labels[index], ledger)
+            attacked[index], standing[index] = candidates, self.judge(candidates, labels[index], ledger)
         ledger.notes.update(self.notes)
         return attacked, standing
 
     @torch.no_grad()
-    def _judge(self, images: Tensor, labels: Tensor, ledger: Ledger) -> Tensor:
+    def judge(self, images: Tensor, labels: Tensor, ledger: Ledger) -> Tensor:
         ledger.forward += len(images)
         return is_right(self.model(images), labels)
 
@@ -141,5 +148,6 @@ def attack(model: nn.Module, images: Tensor, labels: Tensor, spec: str, seed: in
     device, parsed = device_of(model, images.device), parse(spec)
     with isolated(model, device, seed):
         pixels, classes = as_float(images.detach().to(device)).clamp(0, 1), labels.to(device, torch.long, copy=True)
-        target = Target(model, pixels, classes)
-        return target.adaptive(parsed, pixels, classes, seed, Ledger())[0].to(images.device)
+        target, ledger = Target(model, pixels, classes), Ledger()
+        right = target.judge(pixels, classes, ledger)
+        return target.adaptive(parsed, pixels, classes, right, seed, ledger)[0].to(images.device)

@@ -41,11 +41,11 @@ class _Round:
 
 
 ROUNDS = (
-    _Round(CosineSteps, 20, restarts=1, most=4, near=0.4, near_if_rough=0.7),
-    _Round(AutoSteps, 100, restarts=1, most=3, near=0.1, near_if_rough=0.3),
-    _Round(CosineSteps, 100, restarts=3, most=2, near=0.025, near_if_rough=0.1),
+    _Round(CosineSteps, 20, restarts=1, most=5, near=0.55, near_if_rough=0.75),
+    _Round(AutoSteps, 100, restarts=1, most=3, near=0.2, near_if_rough=0.4),
+    _Round(CosineSteps, 100, restarts=4, most=2, near=0.05, near_if_rough=0.12),
 )
-QUERIES = ((range(20, 150), 0.7), (range(150, 500), 0.5), (range(500, 1500), 0.3), (range(1500, 5000), 0.08))
+QUERIES = ((range(20, 150), 0.7), (range(150, 500), 0.5), (range(500, 1500), 0.35), (range(1500, 5000), 0.15))
 """Further parts of Square's schedule, each for the rough images that have less than this lead left."""
 
 

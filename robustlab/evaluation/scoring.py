@@ -83,12 +83,14 @@ class Scorer:
                 clean = self._variants(images)
                 for logits in clean.values():
                     check_logits(logits, labels)
-                attack = self._attack_directly if direct else self._attack_elsewhere
-                attacked, robust = attack(entry, images, labels, ledgers)
+                right = {name: is_right(logits, labels) for name, logits in clean.items()}
+                if direct:
+                    attacked, robust = self._attack_directly(entry, images, labels, right, ledgers)
+                else:
+                    attacked, robust = self._attack_elsewhere(entry, images, labels, ledgers["shared"])
                 for name, metric in metrics.items():
-                    right = is_right(clean[name], labels)
-                    made_on_it = direct or (entry.threat == name == "main")
-                    parts = batch.to(self.device), labels, right, robust[name] & right if made_on_it else robust[name]
+                    survived = robust[name] & right[name] if entry.threat == name == "main" else robust[name]
+                    parts = batch.to(self.device), labels, right[name], survived
                     metric.update(*(part[share] for part in parts))
                 if entry.threat in self.sources:
                     copied += int(is_right(self.sources[entry.threat].model(images), labels)[share].sum())
@@ -108,19 +110,19 @@ class Scorer:
         )
 
     def _attack_directly(
-        self, entry: Entry, images: Tensor, labels: Tensor, ledgers: Mapping[str, Ledger]
+        self, entry: Entry, images: Tensor, labels: Tensor, right: Mapping[str, Tensor], ledgers: Mapping[str, Ledger]
     ) -> tuple[Tensor, dict[str, Tensor]]:
         results = {
-            name: target.adaptive(entry.spec, images, labels, self.settings.seed, ledgers[name])
+            name: target.adaptive(entry.spec, images, labels, right[name], self.settings.seed, ledgers[name])
             for name, target in {self.name: self.target, "main": self.main}.items()
         }
         return results[self.name][0], {name: standing for name, (_, standing) in results.items()}
 
     def _attack_elsewhere(
-        self, entry: Entry, images: Tensor, labels: Tensor, ledgers: Mapping[str, Ledger]
+        self, entry: Entry, images: Tensor, labels: Tensor, ledger: Ledger
     ) -> tuple[Tensor, dict[str, Tensor]]:
         source = self.sources.get(entry.threat, self.main)
-        attacked = source.full_strength(entry.spec, images, labels, self.settings.seed, ledgers["shared"])
+        attacked = source.full_strength(entry.spec, images, labels, self.settings.seed, ledger)
         return attacked, {name: is_right(logits, labels) for name, logits in self._variants(attacked).items()}
 
     @torch.no_grad()

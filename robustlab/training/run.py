@@ -132,7 +132,8 @@ class Run:
         module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         resumed = last if agreed(last.exists()) else None
         trainer.fit(module, batches, Batches(val, len(val), train=False), ckpt_path=resumed, weights_only=True)
-        self._end(stage, module.model.eval())
+        # Back to the layout that a resumed run loads it in, since later stages would round differently otherwise.
+        self._end(stage, module.model.eval().to(memory_format=torch.contiguous_format))  # type: ignore[call-overload]
         if is_writer():
             last.unlink(missing_ok=True)
 
