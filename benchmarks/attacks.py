@@ -68,7 +68,7 @@ def main() -> None:
     logging.getLogger("auto-attack").setLevel(logging.ERROR)
     source, data, flags = open_checkpoint(options.checkpoint, rest)
     device = flags.trainer.launch()
-    sample = data.test[data.test.sample(flags.limit or 300, flags.seed)].to(device)
+    sample = data.test[data.test.sample(flags.limit if "--limit" in rest else 300, flags.seed)].to(device)
     model, images, labels = source.model.to(device), as_float(sample.images), sample.labels
 
     def ours(spec: str) -> Tensor:

@@ -129,7 +129,7 @@ def test_torchattacks_cw_works_on_log_probabilities(model, batch):
 
 
 def test_the_fast_copy_is_used_only_when_it_is_the_same_model(model, batch):
-    fast, layout = accelerate(model, batch[0])
+    fast, layout = accelerate(model, batch[0], model(batch[0]))
     assert layout and not any(isinstance(module, nn.BatchNorm2d) for module in fast.modules())
 
     class Branching(nn.Module):
@@ -143,4 +143,4 @@ def test_the_fast_copy_is_used_only_when_it_is_the_same_model(model, batch):
             return (self.norm(maps) + maps).mean((2, 3))
 
     branching = Branching().eval()
-    assert accelerate(branching, batch[0])[0] is branching
+    assert accelerate(branching, batch[0], branching(batch[0]))[0] is branching

@@ -38,12 +38,11 @@ def channels_last(images: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def accelerate(model: nn.Module, images: Tensor) -> tuple[nn.Module, bool]:
+def accelerate(model: nn.Module, images: Tensor, expected: Tensor) -> tuple[nn.Module, bool]:
     """A copy with batch norm folded, and whether it takes channels-last images.
 
-    A model's code can defeat either change, so a copy is used only if it gives the model's answers on `images`.
+    A model's code can defeat either change, so a copy is used only if it gives the model's `expected` answers on `images`.
     """
-    expected = model(images)
     for layout in (True, False):
         try:
             fast = copy.deepcopy(model)

@@ -21,7 +21,7 @@ from robustlab.errors import require
 from robustlab.images import as_float
 from robustlab.pipeline import is_composite
 
-PROBE = 8
+PROBE = 4
 """Images that a model is tried on before it is attacked."""
 DRAWS = 16
 """Passes averaged in each step against a model that is random."""
@@ -42,7 +42,7 @@ class Target:
             check_logits(logits := model(images), labels)
             self.classes = logits.shape[1]
             self.random = not torch.allclose(logits, model(images), rtol=1e-5, atol=1e-6)
-        fast, self._channels_last = (model, False) if self.random else accelerate(model, images)
+        fast, self._channels_last = accelerate(model, images, logits) if not self.random else (model, False)
         self.main, self.notes = None, []
         if is_composite(fast):
             self.main, surrogates = Target(fast.main, images, labels), fast.surrogates()

@@ -66,7 +66,7 @@ class Pool:
 
     def shrink(self) -> Tensor | None:
         """The positions to keep, once enough images are done that a new batch size pays for itself."""
-        share = 2 if self.done.is_cuda else 12
+        share = 5 if self.done.is_cuda else 12
         if int(self.done.sum()) * share < len(self.done):
             return None
         self._all[self._positions] = self.best

@@ -61,7 +61,7 @@ def unmask(model: Callable[[Tensor], Tensor], images: Tensor, labels: Tensor) ->
         notes.append("The logits are so large that softmax saturates; the attack used losses that do not.")
     if seen.rounded:
         notes.append("The model rounds values, which gives zero gradients; the attack passed gradients through that.")
-    loss = margin(scores(pixels)[0], labels).sum()
+    loss = margin(scores(pixels)[0] if probabilities or infinite else output, labels).sum()
     if not loss.requires_grad or not torch.autograd.grad(loss, pixels, materialize_grads=True)[0].nan_to_num().any():
         notes.append("The model's gradients are zero: only a gradient-free search (strong, square) measures it.")
     return Surrogate(scores), notes

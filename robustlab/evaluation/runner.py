@@ -21,6 +21,8 @@ from robustlab.pipeline import is_composite
 from robustlab.processes import agreed, is_writer
 from robustlab.progress import bar
 
+VERSIONS = {name: version(name) for name in ("robustlab", "torch", "pytorch-lightning", "torchattacks")}
+
 
 def run_battery(
     model: nn.Module,
@@ -50,7 +52,7 @@ def run_battery(
             "settings": asdict(settings),
             "seed": settings.seed,
             "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-            "versions": {name: version(name) for name in ("robustlab", "torch", "pytorch-lightning", "torchattacks")},
+            "versions": dict(VERSIONS),
             "panels": model.panels() if is_composite(model) else {},
         }
         for number, entry in enumerate(bar("battery", len(entries), entries)):

@@ -64,7 +64,7 @@ class Scorer:
         self.name = "pipeline" if is_composite(model) else "main"
         self.main = Target(model.main, images, labels) if is_composite(model) else self.target
         self.sources = {threat: Target(copy.to(device).eval(), images, labels) for threat, copy in copies.items()}
-        self.variants = list(self._variants(images))
+        self.variants = list(self._variants(images)) if is_composite(model) else ["main"]
 
     def score(self, entry: Entry, data: Split, index: Tensor) -> Outcome:
         direct = entry.threat == "adaptive" or (entry.threat == "main" and self.main is self.target)
