@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
@@ -14,8 +15,7 @@ from robustlab.files import cached
 from robustlab.images import fit_image, read_image
 from robustlab.progress import bar
 
-LARGEST_SET = 16 << 30
-"""Bytes of decoded images in one split."""
+LARGEST_SIDE = 2048
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,11 @@ def _decode(sample: Sample, shape: Sequence[int]) -> np.ndarray:
 
 
 def decode(samples: Sequence[Sample], shape: Sequence[int], title: str) -> Split:
-    """The cache's key covers each file's place, size and times, so a changed file is decoded again."""
-    require(min(shape) >= 1 and shape[1] >= 8, "data.size must be at least 8")
-    require(len(samples) * np.prod(shape, dtype=float) <= LARGEST_SET, f"{title} would take over 16 GiB in memory")
+    """The tensor is mapped from the cache's file, so a set that is larger than memory streams from disk.
+
+    The cache's key covers each file's place, size and time of change, so a changed file is decoded again.
+    """
+    require(8 <= shape[1] <= LARGEST_SIDE, f"data.size must be from 8 to {LARGEST_SIDE}")
     key = hashlib.sha256(repr(tuple(shape)).encode())
     for sample in samples:
         stat = sample.path.stat()
@@ -58,11 +60,11 @@ def decode(samples: Sequence[Sample], shape: Sequence[int], title: str) -> Split
             repr((str(sample.path.absolute()), sample.box, sample.frame, stat.st_size, stat.st_ctime_ns)).encode()
         )
 
-    def pixels() -> np.ndarray:
-        images = np.empty((len(samples), *shape), np.uint8)
-        for index, sample in enumerate(bar(f"reading {title}", len(samples), samples)):
-            images[index] = _decode(sample, shape)
-        return images
+    def write(file: BinaryIO) -> None:
+        header = {"descr": "|u1", "fortran_order": False, "shape": (len(samples), *shape)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for sample in bar(f"reading {title}", len(samples), samples):
+            file.write(_decode(sample, shape).tobytes())
 
-    path = cached(f"images-{key.hexdigest()[:32]}.npy", lambda file: np.save(file, pixels()))
-    return Split(torch.from_numpy(np.load(path)), torch.tensor([sample.label for sample in samples], dtype=torch.long))
+    images = np.load(cached(f"images-{key.hexdigest()[:32]}.npy", write), mmap_mode="c")
+    return Split(torch.from_numpy(images), torch.tensor([sample.label for sample in samples], dtype=torch.long))

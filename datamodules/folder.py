@@ -1,7 +1,10 @@
 """Any folder of images."""
 
+from itertools import compress
 from pathlib import Path
 from typing import Literal
+
+import torch
 
 from datamodules.annotations import Finder
 from datamodules.base import ImageData, held_out
@@ -42,7 +45,9 @@ class ImageFolder(ImageData):
     def read(self) -> None:
         if not self.root:
             raise UserError("name the folder of images with --data.root")
-        root = Path(self.root)
+        self.read_folders(Path(self.root))
+
+    def read_folders(self, root: Path) -> None:
         require(root.is_dir(), f"{root}: no such folder")
         train, val, test = (None if self.label else Finder(root).get(name) for name in ("train", "val", "test"))
         val, test = (val, test) if test else (None, val)
@@ -53,10 +58,11 @@ class ImageFolder(ImageData):
         self.class_names = list(training or testing)
         unseen = sorted((testing.keys() | validating.keys()) - set(self.class_names))
         require(not unseen, f"{root}: no training images of {', '.join(unseen[:5])}")
-        self.train, self.val, self.test = (
-            decode([Sample(path, self.class_names.index(c)) for c in part for path in part[c]], self.shape, root.name)
-            for part in (training, validating, testing)
-        )
+        numbers = {name: number for number, name in enumerate(self.class_names)}
+        parts = [
+            [Sample(path, numbers[c]) for c in part for path in part[c]] for part in (training, validating, testing)
+        ]
         if not validating:
-            held = held_out(self.train.labels, range(len(self.train)), self.val_share)
-            self.train, self.val = self.train[~held], self.train[held]
+            held = held_out(torch.tensor([sample.label for sample in parts[0]]), range(len(parts[0])), self.val_share)
+            parts[:2] = (list(compress(parts[0], side.tolist())) for side in (~held, held))
+        self.train, self.val, self.test = (decode(samples, self.shape, root.name) for samples in parts)

@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from filelock import FileLock
-
 from datamodules.annotations import Finder, nearby, read_rows
 from datamodules.decoding import Sample
+from datamodules.downloads import downloaded
 from robustlab.errors import UserError, require
-from robustlab.files import cache_folder, write_text
 
 BOX, FRAME = ("Roi.X1", "Roi.Y1", "Roi.X2", "Roi.Y2"), ("Width", "Height")
 ARCHIVE = "https://sid.erda.dk/public/archives/daaeac0d7ce1152aea9b61d9f1e19370/"
@@ -64,17 +62,12 @@ def read_layout(root: Path, ids: set[int]) -> tuple[list[Sample], list[Sample], 
 
 
 def download() -> Path:
-    """The full official set, in the cache. It is marked complete only after every archive has been checked."""
-    from torchvision.datasets.utils import download_and_extract_archive
+    """The full official set, each archive checked against its MD5."""
 
-    folder = cache_folder() / "gtsrb"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / ".lock"):
-        if not (folder / "complete").exists():
-            for name, checksum in CHECKSUMS.items():
-                try:
-                    download_and_extract_archive(ARCHIVE + name, folder, md5=checksum)
-                except (OSError, RuntimeError) as error:
-                    raise UserError(f"could not download {name} ({error}); name your copy with --data.root") from None
-            write_text(folder / "complete", "")
-    return folder
+    def fetch(folder: Path) -> None:
+        from torchvision.datasets.utils import download_and_extract_archive
+
+        for name, checksum in CHECKSUMS.items():
+            download_and_extract_archive(ARCHIVE + name, folder, md5=checksum)
+
+    return downloaded("gtsrb", fetch)

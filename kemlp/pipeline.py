@@ -73,6 +73,10 @@ class Pipeline(nn.Module):
         main, sensors = self.main(images), self.sensors.read(views(images))[0]
         return way(main, sensors), self.graph(*self.evidence(main.detach(), sensors.detach()))
 
+    def views(self, images: Tensor) -> list[Tensor]:
+        views = self.sensors.views(images).values()
+        return [view if self.costly else (view / 4 + 0.5).clamp(0, 1) for view in views]
+
     @torch.no_grad()
     def explain(self, images: Tensor) -> list[dict[str, Any]]:
         """For each image: the class, its probability, the main model's vote, and the rules that took a side."""

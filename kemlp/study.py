@@ -37,9 +37,9 @@ class KemlpStudy(ClassifierStudy):
         return {"rules": rules_path(self.rules)}
 
     def train(self, run: Run, data: Data) -> Pipeline:
-        main = super().train(run, data)
+        main = self.train_classifier("main", run, data)
         run.begin("sensors")
-        pipeline = self._build(main.config, data)  # type: ignore[arg-type]
+        pipeline = self._build(main.config, data)
         pipeline.main.load_state_dict(main.state_dict())
 
         def images() -> Split:

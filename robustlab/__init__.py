@@ -9,6 +9,9 @@ _EXPORTS = {
     "load": "robustlab.checkpoint",
     "register": "robustlab.registry",
     "RobustAccuracy": "robustlab.callbacks.robust_accuracy",
+    "BestRobustCheckpoint": "robustlab.callbacks.best_checkpoint",
+    "ExampleGallery": "robustlab.callbacks.gallery",
+    "FrozenFrontCheck": "robustlab.callbacks.frozen_front",
     "UserError": "robustlab.errors",
 }
 __all__ = list(_EXPORTS)

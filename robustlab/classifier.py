@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from robustlab import checkpoint, registry
+from robustlab import registry
 from robustlab.attacks.guard import frozen
 from robustlab.attacks.losses import divergence
 from robustlab.attacks.occlusion import occlusion
@@ -15,58 +15,81 @@ from robustlab.attacks.pgd import fgsm
 from robustlab.attacks.victim import Victim
 from robustlab.data import Data
 from robustlab.errors import require
+from robustlab.networks.layers import layers_of
 from robustlab.networks.model import Model
 from robustlab.training.adversary import Adversary
 from robustlab.training.schedule import Schedule, ScheduledModule
+from robustlab.weights import load_start
 
 GUARD_EVERY, GUARD_GAP, GUARD_STEPS = 20, 0.15, 100
 """Every 20 steps `fast` tries PGD too. If that fools 15 points more of the batch, it trains on PGD for 100 steps."""
 
 
 @dataclass
-class ClassifierSettings(Schedule):
-    """A main model and its training.
+class Training(Schedule):
+    """A classifier's training.
 
     Args:
-        network: A registered architecture: compact, gtsrb-cnn, resnet20, lenet, or your own.
-        width: Channels in its first layer, if not the architecture's usual number.
-        contrast: Normalise each image by its own mean and deviation, rather than subtract 0.5.
         objective: plain; pgd (Madry et al.); trades (Zhang et al.); doa, on occlusions (Wu et al.); or fast, a single
             noisy step (de Jorge et al.) that falls back on PGD when it begins to collapse.
         smoothing: Label smoothing.
         trades_weight: The weight of the robustness term in TRADES.
         occlusion: The side of DOA's square, in pixels.
-        start_from: A run or checkpoint whose main model gives the first weights.
     """
 
-    network: str = "compact"
-    width: int | None = None
-    contrast: bool = False
     objective: Literal["plain", "pgd", "trades", "doa", "fast"] = "plain"
     adversary: Adversary = field(default_factory=Adversary)
     smoothing: float = 0.0
     trades_weight: float = 6.0
     occlusion: int = 7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 <= self.smoothing < 1 and self.occlusion >= 1, "smoothing must be below 1, and occlusion at least 1")
+
+
+@dataclass
+class ClassifierSettings(Training):
+    """A classifier and its training.
+
+    Args:
+        network: compact, gtsrb-cnn, alexnet, vgg16, resnet18, resnet20, resnet50, wide-resnet, lenet, or your own.
+        width: Channels in its first layer, if not the architecture's usual number.
+        mean: Subtracted inside the model; one value, or one for each channel.
+        std: Divided out inside the model.
+        contrast: Normalise each image by its own mean and deviation instead.
+        start_from: The first weights: a run, a checkpoint, a bare state dict, or `torchvision` for ImageNet's.
+        last_layer_only: Train nothing else.
+    """
+
+    network: str = "compact"
+    width: int | None = None
+    mean: list[float] = field(default_factory=lambda: [0.5])
+    std: list[float] = field(default_factory=lambda: [1.0])
+    contrast: bool = False
     start_from: str | None = None
+    last_layer_only: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         registry.resolve("networks", self.network)
         require(self.width is None or self.width >= 2, "width must be at least 2")
-        require(0 <= self.smoothing < 1 and self.occlusion >= 1, "smoothing must be below 1, and occlusion at least 1")
+        require(self.epochs or self.steps or self.start_from, "epochs must be at least 1, unless start_from is given")
 
     def build(self, data: Data) -> Model:
-        model = Model(self.network, data.class_names, data.train.images.shape[1:], self.width, contrast=self.contrast)
+        shape = data.train.images.shape[1:]
+        model = Model(self.network, data.class_names, shape, self.width, self.mean, self.std, self.contrast)
         if self.start_from:
-            source = checkpoint.read(self.start_from)
-            checkpoint.load_weights(model, getattr(source.model, "main", source.model).state_dict(), source.path)
+            load_start(model, self.start_from)
+        if self.last_layer_only:
+            layers_of(model.requires_grad_(False)).popitem()[1].requires_grad_(True)
         return model
 
 
 class Classifier(ScheduledModule):
-    schedule: ClassifierSettings
+    schedule: Training
 
-    def __init__(self, model: nn.Module, settings: ClassifierSettings) -> None:
+    def __init__(self, model: nn.Module, settings: Training) -> None:
         super().__init__(model, settings)
         self.guarded_until = 0
 

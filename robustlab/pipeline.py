@@ -29,7 +29,10 @@ class Composite(Protocol):
         """Logits by row name: `pipeline`, `main`, and any others worth a row."""
 
     def surrogates(self) -> list[Surrogate]:
-        """The most useful first."""
+        """The one that best shows how near an image is to breaking comes first, and the sharpest last."""
+
+    def views(self, images: Tensor) -> list[Tensor]:
+        """What its parts see, as batches of images in [0, 1]."""
 
     def explain(self, images: Tensor) -> list[dict[str, Any]]: ...
 

@@ -11,8 +11,9 @@ T = TypeVar("T")
 
 
 def is_first_process() -> bool:
-    ranks = (os.environ[name] for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID") if name in os.environ)
-    return next(ranks, "0") == "0"
+    """Told from the launcher's variables, so it is known before the processes have met."""
+    names = ["RANK"] if "RANK" in os.environ else ["LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"]
+    return all(os.environ.get(name, "0") == "0" for name in names)
 
 
 def say(message: str) -> None:

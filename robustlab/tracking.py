@@ -16,7 +16,7 @@ from robustlab.files import write_text
 from robustlab.processes import is_writer
 from robustlab.progress import say
 from robustlab.report.metric_names import scalars
-from robustlab.report.pictures import accuracy_against_eps, galleries
+from robustlab.report.pictures import galleries, plots
 from robustlab.report.saving import flat_rows
 
 
@@ -109,8 +109,7 @@ class Tracker:
             values: dict[str, Any] = {**scalars(results), "results": wandb.Table(header, rows)}
             for title, panel in results.about["panels"].items():
                 values[title] = wandb.Table(list(panel[0]), [list(row.values()) for row in panel])
-            if plot := accuracy_against_eps(results):
-                values["accuracy-against-eps"] = wandb.Image(plot)
+            values |= {title: wandb.Image(plot) for title, plot in plots(results).items()}
             if pictures := galleries(results):
                 values["examples"] = [wandb.Image(picture, caption=caption) for caption, picture in pictures.items()]
             self._run.log({f"{prefix}/{name.lower().replace(' ', '-')}": value for name, value in values.items()})

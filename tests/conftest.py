@@ -19,6 +19,19 @@ TINY = [
     *("--sensors.epochs=3", "--sensors.width=8", "--sensors.batch_size=24", "--sensors.adversary.steps=1"),
     '--evaluation.attacks=["pgd:eps=8/255,steps=3"]',
 ]
+TINY_STUDY = [
+    *(
+        "semirobust/demo",
+        "--data.train_size=360",
+        "--data.val_size=48",
+        "--data.test_size=121",
+        "--trainer.accelerator=cpu",
+    ),
+    *("--normal.width=4", "--normal.epochs=2", "--robust.epochs=2", "--trials.epochs=2", "--trials.tolerance=-100"),
+    *(f"--{stage}.batch_size=24" for stage in ("normal", "robust", "trials")),
+    *("--analysis.linear=100", "--analysis.features=200", "--analysis.gamma=6", "--protocol.validation=fgsm:eps=8/255"),
+    *("--protocol.attack=pgd:eps=8/255,steps=3", '--evaluation.attacks=["pgd:eps=8/255,steps=3"]'),
+]
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -75,6 +88,14 @@ def run(tmp_path_factory, private_environment):
     """A finished KEMLP run on drawn signs."""
     folder = tmp_path_factory.mktemp("runs") / "tiny"
     cli.main(["train", *TINY, f"--out={folder}"])
+    return folder
+
+
+@pytest.fixture(scope="session")
+def study(tmp_path_factory, private_environment):
+    """A finished subnetwork study on drawn signs."""
+    folder = tmp_path_factory.mktemp("runs") / "study"
+    cli.main(["train", *TINY_STUDY, f"--out={folder}"])
     return folder
 
 

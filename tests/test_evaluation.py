@@ -67,7 +67,7 @@ def test_other_threats_get_full_strength_images(run, batch, attack):
     pipeline, batch = robustlab.load(run), (batch[0][:6], batch[1][:6])
     results = robustlab.evaluate(pipeline, batch, [attack], threat="main")
     assert [row["model"] for row in results.rows] == ["pipeline", "main", "sensors"]
-    clean, attacked = results.examples[attack, "main"]
+    clean, attacked, *_ = results.examples[attack, "main"]
     assert ((attacked - clean).abs() > 15 / 255).float().mean((1, 2, 3)).min() > 0.4
     right = pipeline(attacked).argmax(1) == batch[1]
     assert torch.equal(results.verdicts["pipeline", attack, "main"].robust, right)

@@ -5,7 +5,7 @@ import json
 
 import pytest
 import torch
-from conftest import TINY
+from conftest import TINY, TINY_STUDY
 from test_attack_contract import SPECS
 
 import robustlab
@@ -55,3 +55,14 @@ def test_stages_train_and_their_figures_hold_on_the_cpu(tmp_path, design, precis
     for ours, theirs in zip(on_gpu["rows"], on_cpu["rows"], strict=True):
         assert ours["clean"] == theirs["clean"]
         assert abs(ours["robust"] - theirs["robust"]) * ours["n"] <= (2.01 if design == "grabcut" else 1.01)
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.parametrize("stored", ["null", "pgd:eps=8/255,steps=3"])
+def test_the_subnetwork_study_trains_and_its_figure_holds_on_the_cpu(tmp_path, stored, precision):
+    flags = [f"--protocol.stored={stored}", "--normal.contrast=false", f"--trainer.precision={precision}"]
+    cli.main(["train", *TINY_STUDY, *flags, "--trainer.accelerator=gpu", f"--out={tmp_path / 'run'}"])
+    cli.main(["evaluate", str(tmp_path / "run"), "--trainer.accelerator=cpu", f"--out={tmp_path / 'cpu'}"])
+    on_gpu, on_cpu = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("run", "cpu"))
+    assert on_gpu["device"] != "cpu" and on_gpu["rows"][0]["clean"] > 0.3 and on_gpu["panels"]["Gamma by layer"]
+    assert on_gpu["rows"][0]["robust"] == pytest.approx(on_cpu["rows"][0]["robust"], abs=0.01)

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -11,7 +12,7 @@ import pytest
 import pytorch_lightning as pl
 import torch
 import yaml
-from conftest import ROOT, TINY, script
+from conftest import ROOT, TINY, TINY_STUDY, script
 
 import robustlab
 from robustlab import classifier, cli
@@ -71,25 +72,60 @@ def test_weights_change_under_mixed_precision(model, signs):
     assert all(not torch.equal(old, new) for old, new in zip(before, model.parameters(), strict=True))
 
 
-@pytest.mark.parametrize("recipe", sorted(set(shipped_recipes()) - {"kemlp/demo"}))
+@pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if not name.endswith("demo")])
 def test_every_recipe_runs_when_shortened(recipe, tmp_path):
     flags = ["--data.name=drawn-signs", "--data.train_size=6", "--data.val_size=2", "--data.test_size=2"]
-    flags += ["--trainer.max_steps=1", "--main.width=2", "--evaluation.battery=null", "--evaluation.attacks=[clean]"]
-    cli.main(["train", recipe, *flags, *["--sensors.width=2"] * ("pgd" not in recipe), f"--out={tmp_path}"])
+    flags += ["--trainer.max_steps=1", "--evaluation.battery=null", "--evaluation.attacks=[clean]"]
+    if recipe.startswith("kemlp"):
+        flags += ["--main.width=2", *["--sensors.width=2"] * ("pgd" not in recipe)]
+    else:
+        flags += ["--normal.width=2", "--normal.start_from=null", "--trials.count=1", "--analysis.gamma=0"]
+        flags += ["--analysis.features=64", "--protocol.attack=fgsm:eps=0.1"]
+    cli.main(["train", recipe, *flags, f"--out={tmp_path}"])
     assert rows(tmp_path)[0]["n"] == 2
 
 
-def test_a_run_killed_in_each_stage_resumes_to_the_same_weights(run, tmp_path):
-    command = [sys.executable, "train.py", *TINY, "--resume", f"--out={tmp_path}"]
-    for awaited in ("main/last.ckpt", "sensors/last.ckpt", "sensors/model.ckpt"):
-        with subprocess.Popen(command, cwd=ROOT, stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL) as process:
+@pytest.mark.parametrize(
+    ("finished", "flags", "moments"),
+    [
+        ("run", TINY, ["main/last.ckpt", "sensors/last.ckpt", "sensors/model.ckpt"]),
+        (
+            "study",
+            TINY_STUDY,
+            ["normal/last.ckpt", "robust/last.ckpt", "back-3-trial-1/last.ckpt", "score-3-tuned/result.pt"],
+        ),
+    ],
+    ids=["kemlp", "semirobust"],
+)
+def test_a_run_killed_in_each_stage_resumes_to_the_same_weights(request, tmp_path, finished, flags, moments):
+    command = [sys.executable, "train.py", *flags, f"--out={tmp_path}"]
+    for awaited in moments:
+        with subprocess.Popen([*command, "--resume"], cwd=ROOT, stderr=subprocess.DEVNULL) as process:
             while not (tmp_path / "stages" / awaited).exists():
                 assert process.poll() is None
                 time.sleep(0.002)
             process.send_signal(signal.SIGKILL)
         assert not (tmp_path / "model.ckpt").exists()
-    assert "Stage main: finished earlier" in script(*command[1:]).stderr
-    assert same_weights(run, tmp_path) and rows(tmp_path) == rows(run)
+    assert "finished earlier" in script(*command[1:], SLURM_RESTART_COUNT="1").stderr  # a requeued job needs no flag
+    expected = request.getfixturevalue(finished)
+    assert same_weights(expected, tmp_path) and rows(tmp_path) == rows(expected)
+    assert len({json.dumps(json.loads((f / "results.json").read_text())["panels"]) for f in (expected, tmp_path)}) == 1
+
+
+def test_two_torchrun_nodes_count_each_image_once(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"
+    shared = os.environ | {"NODES": "2", "GPUS": "1", "FIRST_NODE": "127.0.0.1", "PORT": port, "PATH": path}
+    command = ["bash", "examples/torchrun.sh", *TINY_STUDY, f"--out={tmp_path}"]
+    nodes = [subprocess.Popen(command, cwd=ROOT, env=shared | {"NODE": node}) for node in "01"]
+    try:
+        assert [node.wait(240) for node in nodes] == [0, 0]
+    finally:
+        for node in nodes:
+            node.terminate()
+    cli.main(["evaluate", str(tmp_path), "--trainer.accelerator=cpu"])
+    assert rows(tmp_path / "evaluations/again-1") == rows(tmp_path) and rows(tmp_path)[0]["n"] == 121
 
 
 def wandb_records(folder):

@@ -16,7 +16,7 @@ def _fold_batch_norms(model: nn.Module, images: Tensor) -> None:
         if type(module) is nn.Conv2d:
             outputs.append((module, output))
         elif type(module) is nn.BatchNorm2d and module.running_var is not None:
-            pairs.update({module: conv for conv, result in outputs if inputs and result is inputs[0]})
+            pairs.update((module, conv) for conv, result in outputs if inputs and result is inputs[0])
 
     hooks = [module.register_forward_hook(watch) for module in model.modules()]
     model(images)

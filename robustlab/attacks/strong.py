@@ -21,7 +21,7 @@ from robustlab.attacks.square import search_squares
 from robustlab.attacks.steps import AutoSteps, CosineSteps, Steps
 from robustlab.attacks.victim import Victim
 
-TARGETS, SCOUT_STEPS = 9, 6
+TARGETS, SCOUT_STEPS = 11, 6
 PROBE = range(0, 1000, 32)
 """The short gradient-free search: 32 queries that hurry through Square's schedule."""
 ROUGH = 0.6
@@ -41,9 +41,9 @@ class _Round:
 
 
 ROUNDS = (
-    _Round(CosineSteps, 20, restarts=1, most=5, near=0.55, near_if_rough=0.75),
+    _Round(CosineSteps, 20, restarts=1, most=5, near=0.45, near_if_rough=0.75),
     _Round(AutoSteps, 100, restarts=1, most=3, near=0.2, near_if_rough=0.4),
-    _Round(CosineSteps, 100, restarts=4, most=2, near=0.05, near_if_rough=0.12),
+    _Round(CosineSteps, 100, restarts=3, most=2, near=0.05, near_if_rough=0.12),
 )
 QUERIES = ((range(20, 150), 0.7), (range(150, 500), 0.5), (range(500, 1500), 0.35), (range(1500, 5000), 0.15))
 """Further parts of Square's schedule, each for the rough images that have less than this lead left."""
@@ -55,31 +55,37 @@ class _Campaign:
     def __init__(self, victim: Victim, space: Ball, labels: Tensor, seed: int) -> None:
         self.victims, self.space, self.labels, self.seed = (victim, *victim.others), space, labels, seed
         with torch.no_grad():
-            clean = [way(space.images)[0] for way in self.victims]
-        self.targets = likeliest_wrong(clean[0], labels, TARGETS)
-        self.leads = [(score_of(s, labels)[:, None] - s.gather(1, self.targets)).clamp_min(1e-30) for s in clean]
-        self.left = torch.ones_like(self.leads[0])
+            clean = victim(space.images)[0]
+        self.targets = likeliest_wrong(clean, labels, TARGETS)
+        self.leads = (score_of(clean, labels)[:, None] - clean.gather(1, self.targets)).clamp_min(1e-30)
+        self.left = torch.ones_like(self.leads)
         """By image and target, the least share of the clean lead that any search has left."""
-        self.clean_margin = margin(clean[0], labels)
+        self.clean_margin = margin(clean, labels)
         self.gain = torch.zeros_like(self.clean_margin)
         """The most that gradients have raised the margin."""
         self.best = Found.nothing(space.images)
 
-    def climb(self, way: int, chosen: Tensor, rule: Steps, stream: range | None = None) -> None:
-        """Aim at each `chosen` (image, target), from the image itself or from one random start for each of `stream`."""
+    def climb(self, chosen: Tensor, rule: Steps, starts: range | None = None, way: int = 0) -> None:
+        """Aim at each `chosen` (image, target): from the image itself, or from a random point for each of `starts`."""
         pairs = (chosen & ~self.best.beaten[:, None]).nonzero()
-        starts = torch.tensor(list(stream or [0]), device=pairs.device)
-        runs = torch.cat([pairs.repeat(len(starts), 1), starts.repeat_interleave(len(pairs))[:, None]], 1)
+        numbers = torch.tensor(list(starts or [0]), device=pairs.device)
+        runs = torch.cat([pairs.repeat(len(numbers), 1), numbers.repeat_interleave(len(pairs))[:, None]], 1)
         for part in runs.split(max(len(self.labels), 32)) if len(runs) else []:
-            image, target, start = part.T
-            space, aim = self.space.take(image), self.targets[image, target]
-            run = start * TARGETS + target
-            begin = space.random(Noise(space.images, self.seed, way, streams=run)) if stream else space.images
-            found = ascend(self.victims[way], space, self.labels[image], begin, rule, margin, aim)
-            left = -found.loss / self.leads[way][image, target]
-            self.left.view(-1).scatter_reduce_(0, image * self.left.shape[1] + target, left, "amin")
+            image, target, number = part.T
+            space, labels, aim = self.space.take(image), self.labels[image], self.targets[image, target]
+            run = number * TARGETS + target
+            begin = space.random(Noise(space.images, self.seed, streams=run)) if starts else space.images
+            found = ascend(self.victims[way], space, labels, begin, rule, margin, aim)
             if way == 0:
+                left = -found.loss / self.leads[image, target]
+                self.left.view(-1).scatter_reduce_(0, image * self.left.shape[1] + target, left, "amin")
                 self.gain.scatter_reduce_(0, image, found.loss - self.clean_margin[image], "amax")
+            if starts and len(self.victims) > 1 and len(rest := found.standing(stops=True)):
+                # A softened model's boundary is not the real one's, so go on from here with the sharpest surrogate.
+                sharp, finer = self.victims[-1], CosineSteps(rule.count, space.eps)
+                found[rest] = ascend(
+                    sharp, space.take(rest), labels[rest], found.points[rest], finer, margin, aim[rest]
+                )
             for each in run.unique():
                 self.best.merge(image[run == each], found[run == each])
 
@@ -109,16 +115,15 @@ def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: fl
     everyone, ranks = torch.ones_like(campaign.best.beaten), torch.arange(campaign.left.shape[1], device=images.device)
     campaign.untargeted(everyone, CosineSteps(SCOUT_STEPS, eps))
     for rank in ranks:
-        campaign.climb(0, everyone[:, None] & (ranks == rank), CosineSteps(SCOUT_STEPS, eps))
+        campaign.climb(everyone[:, None] & (ranks == rank), CosineSteps(SCOUT_STEPS, eps))
     for way in range(1, len(campaign.victims)):
-        campaign.climb(way, campaign.nearest(2, everyone * torch.inf), CosineSteps(SCOUT_STEPS, eps))
+        campaign.climb(campaign.nearest(1, everyone * torch.inf), CosineSteps(SCOUT_STEPS, eps), way=way)
     squares = Found.nothing(images)
     campaign.query(everyone, PROBE, squares, fresh=True)
     rough = squares.loss - campaign.clean_margin >= ROUGH * campaign.gain
     for number, plan in enumerate(ROUNDS):
         chosen = campaign.nearest(plan.most, torch.where(rough, plan.near_if_rough, plan.near))
-        for way in range(len(campaign.victims)):
-            campaign.climb(way, chosen, plan.rule(plan.steps, 2 * eps), range(10 * number, 10 * number + plan.restarts))
+        campaign.climb(chosen, plan.rule(plan.steps, 2 * eps), range(10 * number, 10 * number + plan.restarts))
         if plan.rule is AutoSteps:
             campaign.untargeted(chosen.any(1), AutoSteps(plan.steps, 2 * eps))
     beaten = int(campaign.best.beaten.sum())

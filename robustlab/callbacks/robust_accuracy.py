@@ -103,5 +103,8 @@ class RobustAccuracy(pl.Callback):
             data = self._sample([part for parts in gather(self._seen) for part in parts])
         self._seen = []
         self.results = run_battery(self.model(module), data, self.entries, self.settings)
-        values = {f"{prefix}/{name}": value for name, value in scalars(self.results).items()}
-        module.log_dict(values, sync_dist=True, reduce_fx="max")  # every rank holds the same figures
+        self.report(module, self.results, prefix)
+
+    def report(self, module: pl.LightningModule, results: Results, prefix: str) -> None:
+        values = {f"{prefix}/{name}": value for name, value in scalars(results).items()}
+        module.log_dict(values, sync_dist=True, reduce_fx="min")  # every rank holds the same figures

@@ -55,7 +55,8 @@ def _keep_own_classes(data: Data, class_names: list[str]) -> None:
 
     def renumbered(split: Split) -> Split:
         labels = numbers[split.labels]
-        return Split(split.images, labels)[labels >= 0]
+        whole = Split(split.images, labels)
+        return whole if (labels >= 0).all() else whole[labels >= 0]  # a streamed split stays on disk
 
     data.train, data.val, data.test = map(renumbered, (data.train, data.val, data.test))
     data.subsets = {name: kept for name, split in data.subsets.items() if len(kept := renumbered(split))}

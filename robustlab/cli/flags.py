@@ -4,6 +4,7 @@ import logging
 import re
 import warnings
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -41,7 +42,7 @@ class Parser(ArgumentParser):
 def peek(argv: list[str], flag: str) -> list[str]:
     """A flag's values, for the few flags that decide which other flags exist."""
     words = [part for word in argv for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    return [value for word, value in zip(words, words[1:], strict=False) if word == flag]
+    return [value for word, value in pairwise(words) if word == flag]
 
 
 def start(argv: list[str]) -> None:

@@ -1,6 +1,5 @@
 """`robustlab predict`."""
 
-import argparse
 import json
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 
 from robustlab import checkpoint
 from robustlab.attacks.guard import check_logits
+from robustlab.cli.usage import PlainParser
 from robustlab.errors import require
 from robustlab.images import as_float, fit_image, image_files, read_image
 from robustlab.pipeline import is_composite
@@ -34,8 +34,7 @@ def _lines(path: Path, answer: dict[str, Any]) -> str:
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser("robustlab predict")
-    parser.error = lambda message: require(False, message)  # type: ignore[method-assign, assignment]
+    parser = PlainParser("robustlab predict")
     parser.add_argument("run")
     parser.add_argument("images", type=Path, nargs="+")
     parser.add_argument("--json", action="store_true", help="Print one JSON object a line.")

@@ -77,7 +77,8 @@ def score(
         substitutes = train_substitutes(run, source.model, _main_settings(source), data, threats, key)
 
     def save(results: Results) -> None:
-        results.about |= about
+        results.about |= about | {"panels": source.record.get("panels", {}) | results.about["panels"]}
+        results.plots = sorted(source.path.parent.glob("plots/*.png")) if "panels" in source.record else []
         if note := about["data"].get("note"):
             results.notes.append(note)
         if is_writer():
@@ -102,6 +103,10 @@ def score(
 
 def _main_settings(source: Checkpoint) -> ClassifierSettings:
     """Built field by field from plain values, so that a checkpoint cannot name a class to instantiate."""
-    fields, defaults = source.record["substitute"] | {"start_from": None}, ClassifierSettings()
+    fields, defaults = (
+        source.record["substitute"] | {"start_from": None, "last_layer_only": False},
+        ClassifierSettings(),
+    )
+    fields["epochs"] = fields["epochs"] or defaults.epochs
     parts = {name: type(getattr(defaults, name))(**value) for name, value in fields.items() if isinstance(value, dict)}
     return ClassifierSettings(**fields | parts)

@@ -2,6 +2,7 @@
 
 import os
 import time
+import zlib
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -71,10 +72,12 @@ def _check_folder(out: Path, resume: bool, config: dict[str, Any], copies: dict[
     require(not changes, f"cannot resume {out} with other settings: {'; '.join(changes[:4])}")
 
 
-def _new_folder(name: str) -> Path:
-    """Under a W&B sweep or SLURM the job's id tells apart runs that start in the same second."""
-    job = os.environ.get("WANDB_RUN_ID") or os.environ.get("SLURM_JOB_ID") or os.getpid()
-    return Path("runs") / f"{Path(name).stem}-{time.strftime('%Y%m%d-%H%M%S')}-{job}"
+def _new_folder(name: str, config: dict[str, Any]) -> Path:
+    """A requeued SLURM job gets the same folder again. Each run of a W&B sweep gets its own."""
+    sweep_run, job = os.environ.get("WANDB_RUN_ID"), os.environ.get("SLURM_JOB_ID")
+    if job and not sweep_run:
+        return Path("runs") / f"{Path(name).stem}-{job}-{zlib.crc32(repr(config).encode()):08x}"
+    return Path("runs") / f"{Path(name).stem}-{time.strftime('%Y%m%d-%H%M%S')}-{sweep_run or os.getpid()}"
 
 
 def main(argv: list[str]) -> None:
@@ -97,9 +100,10 @@ def main(argv: list[str]) -> None:
     config = {"study": recipe["study"], "seed": flags.seed, "data": data_options, **asdict(study)}
     config |= {field: f"{field}.yaml" for field in study.files()}
     config |= {section: asdict(built[section]) for section in ("evaluation", "trainer", "wandb")}
-    out = flags.out or _new_folder(name)
+    out = flags.out or _new_folder(name, config)
+    requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
     if is_first_process():
-        _check_folder(out, flags.resume, config, copies)
+        _check_folder(out, flags.resume or requeued, config, copies)
         lock = claim(out)
         for file, text in {**copies, "config.yaml": yaml.safe_dump(config, sort_keys=False)}.items():
             write_text(out / file, text)
@@ -108,7 +112,7 @@ def main(argv: list[str]) -> None:
     say(f"Run folder: {out}")
 
     settings = built.evaluation.settings()
-    record = {"seed": flags.seed, "data": data_options, "substitute": asdict(study.main)}
+    record = {"seed": flags.seed, "data": data_options, "substitute": asdict(study.classifier())}
     record["evaluation"] = {"entries": [entry.plain() for entry in entries], "settings": asdict(settings)}
     tracker = Tracker(out, built.wandb, config)
     if not agreed((out / "model.ckpt").exists()):

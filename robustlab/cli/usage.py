@@ -1,9 +1,12 @@
 """The short help."""
 
+import argparse
 import textwrap
+from typing import NoReturn
 
 from robustlab.attacks.table import ATTACKS
 from robustlab.cli.recipes import shipped_recipes
+from robustlab.errors import UserError
 from robustlab.evaluation import BATTERIES, THREATS
 
 USAGE = {
@@ -16,7 +19,16 @@ USAGE = {
     'robustlab evaluate RUN_DIR --help' lists every flag.""",
     "predict": """robustlab predict RUN_DIR|FILE.ckpt IMAGE... [--json]
     Classify images, or folders of them, and say which rules agreed with the main model or overruled it.""",
+    "compare": """robustlab compare RUN_DIR... [--format html|markdown|latex|csv] [--out FILE]
+    Set runs or evaluations side by side. Runs that differ only in --seed become a mean and an interval.""",
 }
+
+
+class PlainParser(argparse.ArgumentParser):
+    """For the verbs with few flags. Reports bad input as one line."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UserError(message)
 
 
 def usage(verb: str) -> str:

@@ -19,12 +19,14 @@ class Outcome:
     details: By model, further fields of its row: passes, seconds, notes, a substitute's accuracy.
     clean: The first few images, for galleries.
     attacked: Those same images attacked, or all of them on request, in the verdicts' order.
+    views: What a pipeline's parts see of the first few attacked images.
     """
 
     verdicts: dict[str, Verdicts]
     details: dict[str, dict[str, Any]]
     clean: Tensor
     attacked: Tensor
+    views: list[Tensor]
 
     def save(self, path: Path) -> None:
         with atomic(path) as file:

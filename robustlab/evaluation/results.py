@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import reduce
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -23,7 +24,8 @@ class Results:
     worst_case: Accuracy on the images that survive every attack: for each budget, and over all attacks.
     notes: What was noticed about the model, and what was skipped.
     verdicts: Per image, by (model, attack, threat).
-    examples: A few (clean, attacked) images, by (attack, threat).
+    examples: A few (clean, attacked, *views) images, by (attack, threat).
+    plots: Pictures that the model's study drew.
     about: Settings, versions, hashes and the model's own panels.
     """
 
@@ -31,7 +33,8 @@ class Results:
     worst_case: list[Row] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     verdicts: dict[tuple[str, str, str], Verdicts] = field(default_factory=dict, repr=False)
-    examples: dict[tuple[str, str], tuple[Tensor, Tensor]] = field(default_factory=dict, repr=False)
+    examples: dict[tuple[str, str], tuple[Tensor, ...]] = field(default_factory=dict, repr=False)
+    plots: list[Path] = field(default_factory=list, repr=False)
     about: dict[str, Any] = field(default_factory=dict, repr=False)
 
     def plain(self) -> dict[str, Any]:
@@ -47,7 +50,7 @@ def assemble(done: list[tuple[Entry, Outcome]], class_names: list[str], pi: floa
     results = Results(notes=list(check(done)))
     groups: dict[tuple[str, str | None, str], list[tuple[Entry, Verdicts]]] = defaultdict(list)
     for entry, outcome in done:
-        results.examples[entry.id, entry.threat] = outcome.clean, outcome.attacked[: len(outcome.clean)]
+        results.examples[entry.id, entry.threat] = outcome.clean, outcome.attacked[: len(outcome.clean)], *outcome.views
         norm, eps = entry.spec.ball or (None, entry.spec.options.get("eps"))
         for model, verdicts in outcome.verdicts.items():
             if entry.threat == "adaptive":

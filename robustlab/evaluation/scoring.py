@@ -51,6 +51,10 @@ class Settings:
         require(0 <= self.pi <= 1, "pi must be between 0 and 1")
         require(0 <= self.seed < 2**32, "seed must be between 0 and 2**32")
 
+    def batch_size_for(self, data: Split, device: torch.device) -> int:
+        pixels = 1024 * (2048 if device.type == "cuda" else 256)
+        return self.batch_size or max(pixels // data.images[0, 0].numel(), 8)
+
 
 class Scorer:
     """Use inside `isolated`. Each process takes its share of the images, and they meet only when an entry ends."""
@@ -74,7 +78,7 @@ class Scorer:
         rank, processes = process_rank()
         # An attack that makes one pattern sees all the images on every process, and each keeps its share of the result.
         mine = index if entry.spec.kind.joint else index[rank::processes]
-        size = len(index) if entry.spec.kind.joint else self._batch_size(data)
+        size = len(index) if entry.spec.kind.joint else self.settings.batch_size_for(data, self.device)
         kept, copied, started = {}, 0, time.perf_counter()
         with bar(f"{entry.id} ({entry.threat})", len(mine)) as progress:
             for batch in mine.split(size) if len(mine) else []:
@@ -102,11 +106,14 @@ class Scorer:
         if entry.threat in self.sources:
             shared["substitute_accuracy"] = sum(gather(copied)) / len(index)
         kept = {position: image for part in gather(kept) for position, image in part.items()}
+        attacked = torch.stack([kept[position] for position in sorted(kept)])
+        views = self.model.views(attacked[:EXAMPLES].to(self.device)) if is_composite(self.model) else []
         return Outcome(
             {name: metric.verdicts() for name, metric in metrics.items()},
             {name: fields | shared for name, fields in details.items()},
             as_float(data.images[index[:EXAMPLES]].cpu()),
-            torch.stack([kept[position] for position in sorted(kept)]),
+            attacked,
+            [view.cpu() for view in views],
         )
 
     def _attack_directly(
@@ -133,10 +140,6 @@ class Scorer:
         check_input(batch.images, batch.labels)
         images = as_float(batch.images.detach().to(self.device)).clamp(0, 1).contiguous()
         return images, batch.labels.to(self.device, torch.long, copy=True)
-
-    def _batch_size(self, data: Split) -> int:
-        pixels = 1024 * (2048 if self.device.type == "cuda" else 256)
-        return self.settings.batch_size or max(pixels // data.images[0, 0].numel(), 8)
 
 
 def _details(ledgers: list[Ledger]) -> dict[str, Any]:

@@ -53,4 +53,7 @@ class Model(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         check_shape(images, self.shape)
-        return self.network(normalise_contrast(images) if self.contrast else (images - self.mean) / self.std)
+        return self.network(self.normalise(images))
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return normalise_contrast(images) if self.contrast else (images - self.mean) / self.std

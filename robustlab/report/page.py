@@ -4,13 +4,13 @@ import base64
 import io
 from pathlib import Path
 
-import jinja2
 from PIL import Image
 
 from robustlab.evaluation.results import Results
 from robustlab.files import write_text
-from robustlab.report.pictures import accuracy_against_eps, galleries
-from robustlab.report.tables import accuracy_table, describe_data, panel_tables, worst_case_table
+from robustlab.report.layout import accuracy_table, describe_data, panel_tables, worst_case_table
+from robustlab.report.pictures import galleries, plots
+from robustlab.report.tables import html_text
 
 
 def _inline(picture: Image.Image) -> str:
@@ -19,16 +19,16 @@ def _inline(picture: Image.Image) -> str:
 
 
 def save_page(results: Results, folder: Path, title: str) -> None:
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("robustlab.report", "."), autoescape=True)
-    templates.filters["inline"] = _inline
-    page = templates.get_template("report.html").render(
+    page = html_text(
+        "report.html",
+        inline=_inline,
         title=title,
         data=describe_data(results),
         results=results,
         worst=worst_case_table(results),
         accuracy=accuracy_table(results),
         panels=panel_tables(results),
-        plot=accuracy_against_eps(results),
+        plots=plots(results),
         galleries=galleries(results),
     )
     write_text(folder / "report.html", page)

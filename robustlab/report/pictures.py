@@ -16,7 +16,7 @@ from robustlab.images import as_bytes
 MOST_GALLERIES = 24
 
 
-def accuracy_against_eps(results: Results) -> Image.Image | None:
+def _accuracy_against_eps(results: Results) -> Image.Image | None:
     """The least accuracy at each L-inf eps, for each model and threat; nothing if there is no curve to draw."""
     curves: dict[tuple[str, str], dict[float, float]] = defaultdict(dict)
     for row in results.rows:
@@ -41,13 +41,20 @@ def accuracy_against_eps(results: Results) -> Image.Image | None:
     return Image.open(file)
 
 
+def plots(results: Results) -> dict[str, Image.Image]:
+    """By title: ours, and those that the study drew."""
+    ours = _accuracy_against_eps(results)
+    theirs = {path.stem.replace("-", " ").capitalize(): Image.open(path) for path in results.plots}
+    return ({"Accuracy against eps": ours} if ours else {}) | theirs
+
+
 def _strip(rows: list[Tensor]) -> Image.Image:
     images = torch.cat([row if row.shape[1] == 3 else row.mean(1, keepdim=True).expand(-1, 3, -1, -1) for row in rows])
     return Image.fromarray(as_bytes(make_grid(images, len(rows[0]), pad_value=1)).permute(1, 2, 0).numpy())
 
 
 def galleries(results: Results) -> dict[str, Image.Image]:
-    """By attack: clean images above the same images attacked."""
-    changed = [(key, pair) for key, pair in results.examples.items() if not torch.equal(*pair)]
+    """By attack: clean images above the same images attacked, above any views of those."""
+    changed = [(key, pair) for key, pair in results.examples.items() if not torch.equal(*pair[:2])]
     changed.sort(key=lambda item: (item[0][1] != "adaptive", item[0][1].startswith("transfer")))
     return {f"{attack} ({threat})": _strip(list(pair)) for (attack, threat), pair in changed[:MOST_GALLERIES]}

@@ -1,25 +1,14 @@
 """`results.json` and `results.csv`."""
 
-import csv
-import io
 import json
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from robustlab.evaluation.results import Results
 from robustlab.files import write_text
+from robustlab.report.tables import csv_text
 
 COLUMNS = ("model", "attack", "threat", "n", "clean", "robust", "weighted", "paper", "spec", "images")
-
-
-def csv_text(rows: Iterable[Iterable[Any]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    text = io.StringIO()
-    for row in rows:
-        risky = ("=", "+", "-", "@")
-        csv.writer(text).writerow(f"'{x}" if isinstance(x, str) and x.lstrip().startswith(risky) else x for x in row)
-    return text.getvalue()
 
 
 def flat_rows(results: Results) -> list[list[Any]]:

@@ -1,9 +1,16 @@
-"""Results laid out as titled tables of text, for the console and the HTML page alike."""
+"""A table of text, and the forms in which it is shown. In each of them, users' text stays text."""
 
+import csv
+import io
+import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from robustlab.evaluation.results import Results, Row
+import jinja2
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
 
 
 @dataclass(frozen=True)
@@ -13,49 +20,25 @@ class Table:
     rows: list[list[str]]
 
 
-def percent(value: float | None) -> str:
-    return "" if value is None else f"{100 * value:.2f}"
+def print_table(table: Table) -> None:
+    drawn = RichTable(title=table.title, box=box.SIMPLE_HEAD, title_justify="left", collapse_padding=True)
+    for position, name in enumerate(table.header):
+        numeric = all(row[position][:1] in "-0123456789" for row in table.rows)
+        drawn.add_column(name, justify="right" if numeric else "left", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*("".join(c if c.isprintable() else repr(c)[1:-1] for c in cell) for cell in row))
+    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(drawn)
 
 
-def _figures(row: Row) -> list[str]:
-    low, high = row["robust_interval"]
-    return [str(row["n"]), percent(row["clean"]), percent(row["robust"]), f"{100 * low:.1f}-{100 * high:.1f}"]
+def csv_text(rows: Iterable[Iterable[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    text = io.StringIO()
+    for row in rows:
+        risky = ("=", "+", "-", "@")
+        csv.writer(text).writerow(f"'{x}" if isinstance(x, str) and x.lstrip().startswith(risky) else x for x in row)
+    return text.getvalue()
 
 
-def describe_data(results: Results) -> str:
-    data = results.about.get("data", {})
-    return f"{data.get('name', 'the given images')}{' (SYNTHETIC data)' if data.get('synthetic') else ''}"
-
-
-def accuracy_table(results: Results) -> Table:
-    paper = any(row["paper"] is not None for row in results.rows)
-    header = ["attack", "threat", "model", "n", "clean", "robust", "95% interval", "weighted", *["paper"] * paper]
-    rows = [
-        [row["attack"], row["threat"], row["model"], *_figures(row), percent(row["weighted"])]
-        + [percent(row["paper"])] * paper
-        for row in results.rows
-    ]
-    return Table(f"Accuracy in % on {describe_data(results)}", header, rows)
-
-
-def worst_case_table(results: Results) -> Table:
-    """Only for models that met an adaptive attack within a budget, and over all attacks."""
-    rows = [
-        [row["budget"] + ("" if row["images"] == "test" else f" ({row['images']})"), row["model"], *_figures(row)]
-        + [str(len(row["attacks"])), "yes" if row["adaptive"] else "no"]
-        for row in sorted(results.worst_case, key=lambda row: row["budget"] == "all")
-        if row["adaptive"] or (row["budget"] == "all" and len(row["attacks"]) > 1)
-    ]
-    header = ["budget", "model", "n", "clean", "robust", "95% interval", "attacks", "adaptive"]
-    return Table("Worst case per image, in %", header, rows)
-
-
-def panel_tables(results: Results) -> list[Table]:
-    def cell(value: Any) -> str:
-        return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
-
-    return [
-        Table(title, list(rows[0]), [[cell(value) for value in row.values()] for row in rows])
-        for title, rows in results.about.get("panels", {}).items()
-        if rows
-    ]
+def html_text(template: str, **values: Any) -> str:
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("robustlab.report"), autoescape=True)
+    return templates.get_template(template).render(**values)

@@ -18,12 +18,14 @@ class Augment:
         light: The largest change in log brightness. Each channel also changes by a sixth of it.
         erase: The share of images that get a rectangle of one shade.
         mirror: The share of images flipped left to right. Never mirror a sign.
+        shift: The largest move by whole pixels, as a share of the side. 0.125 is CIFAR's usual padded crop.
     """
 
     warp: float = 0.1
     light: float = 0.3
     erase: float = 0.0
     mirror: float = 0.0
+    shift: float = 0.0
 
     def __post_init__(self) -> None:
         require(all(0 <= value <= 1 for value in vars(self).values()), "each augment setting must be between 0 and 1")
@@ -42,6 +44,10 @@ class Augment:
 
         if self.mirror:
             images = images.flip(3).where(chosen(self.mirror), images)
+        if reach := round(self.shift * min(height, width)):
+            top, left = torch.randint(2 * reach + 1, (2, count), device=images.device)
+            crops = F.pad(images, [reach] * 4).unfold(2, height, 1).unfold(3, width, 1)
+            images = crops[torch.arange(count, device=images.device), :, top, left]
         if self.warp:
             with torch.autocast(images.device.type, enabled=False):  # bf16 cannot tell neighbouring pixels apart
                 pose = torch.eye(2, 3, device=images.device) + self.warp * spread(2, 3)

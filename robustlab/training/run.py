@@ -18,7 +18,6 @@ from torch import nn
 from robustlab import checkpoint
 from robustlab.attacks.guard import reseed
 from robustlab.batches import Batches
-from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.data import Split
 from robustlab.errors import require
 from robustlab.files import atomic
@@ -94,13 +93,22 @@ class Run:
         return True
 
     def fit(
-        self, stage: str, module: ScheduledModule, train: Callable[[], Split], val: Split, monitor: RobustAccuracy
+        self,
+        stage: str,
+        module: ScheduledModule,
+        train: Callable[[], Split],
+        val: Split | None,
+        *callbacks: pl.Callback,
     ) -> None:
         """`train` is called only if the stage has still to run, since making its images may be slow."""
         if self.finished(stage, module.model):
             return
+        if not (module.schedule.epochs or module.schedule.steps):
+            return self._end(stage, module.model.eval())
         plan, options, last = module.schedule, self.options, self._output(stage).with_name("last.ckpt")
-        split, seed = train().to(self.device), self.begin(stage)
+        split, seed = train(), self.begin(stage)
+        if self.device.type == "cuda" and split.images.nbytes < torch.cuda.mem_get_info(self.device)[1] / 4:
+            split = split.to(self.device)
         batches = Batches(split, plan.batch_size, train=True, balance=plan.balance, seed=seed)
         steps = options.max_steps or (None if options.max_epochs else plan.steps)
         epochs = options.max_epochs or (math.ceil(steps / len(batches)) if steps else plan.epochs)
@@ -119,10 +127,11 @@ class Run:
             max_steps=steps or -1,
             check_val_every_n_epoch=max(epochs // VALIDATIONS, 1),
             num_sanity_val_steps=0,
+            limit_val_batches=None if val else 0,
             use_distributed_sampler=False,
             log_every_n_steps=min(50, len(batches)),
             logger=logger,
-            callbacks=[monitor, _Resumable(last, seed), *bars],
+            callbacks=[*callbacks, _Resumable(last, seed), *bars],
             plugins=[_WholeFiles()],
             enable_checkpointing=False,
             enable_model_summary=False,
@@ -131,30 +140,47 @@ class Run:
         )
         module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         resumed = last if agreed(last.exists()) else None
-        trainer.fit(module, batches, Batches(val, len(val), train=False), ckpt_path=resumed, weights_only=True)
+        trainer.fit(module, batches, val and Batches(val, 1024, train=False), ckpt_path=resumed, weights_only=True)
         # Back to the layout that a resumed run loads it in, since later stages would round differently otherwise.
-        self._end(stage, module.model.eval().to(memory_format=torch.contiguous_format))  # type: ignore[call-overload]
+        module.model.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+        self._end(stage, module.model, module.summary)
         if is_writer():
             last.unlink(missing_ok=True)
 
     def solve(self, stage: str, model: nn.Module, change: Callable[[], None]) -> None:
-        """A stage that is a plain function. One process runs `change`, which alters `model`, and all load the result."""
+        """A stage that is a plain function. `change` alters `model`, and every rank takes the first one's result."""
         if self.finished(stage, model):
             return
         say(f"Stage {stage}")
-        if is_writer():
-            self.begin(stage)
-            change()
+        self.begin(stage)
+        change()
         self._end(stage, model.eval())
+
+    def keep(self, stage: str, compute: Callable[[], Any]) -> Any:
+        """A stage whose result is tensors and plain values rather than a model."""
+        path = self._output(stage).with_name("result.pt")
+        if not agreed(path.exists()):
+            say(f"Stage {stage}")
+            self.begin(stage)
+            result = compute()
+            if is_writer():
+                with atomic(path) as file:
+                    torch.save(result, file)
+            gather(None)
+        return checkpoint.read_file(path)
+
+    def summary(self, stage: str) -> dict[str, Any]:
+        """What the module of a finished stage noted about its training."""
+        return checkpoint.read_file(self._output(stage))["record"]["summary"]
 
     def _output(self, stage: str) -> Path:
         return self.folder / "stages" / stage / "model.ckpt"
 
-    def _end(self, stage: str, model: nn.Module) -> None:
+    def _end(self, stage: str, model: nn.Module, summary: dict[str, Any] | None = None) -> None:
         """Every rank takes the saved weights: batch-norm statistics differ between ranks until then."""
         path = self._output(stage)
         if is_writer():
-            checkpoint.save(model, path, self.record)
+            checkpoint.save(model, path, self.record | {"summary": summary})
         gather(None)
         if not is_writer():
             checkpoint.load_weights(model, checkpoint.read_file(path)["state_dict"], path)

@@ -15,13 +15,14 @@ from robustlab.training.augment import Augment
 @dataclass
 class Schedule:
     """Args:
-    epochs: Passes over the training images.
+    epochs: Passes over the training images. With 0, the starting weights are kept.
     steps: Train for this many batches, in place of `epochs`.
     batch_size: The total over all devices.
     optimizer: SGD has momentum 0.9.
     rate: The highest learning rate.
     weight_decay: As the optimizer defines it.
-    decay: `cosine` warms up for a fifth of the steps and then falls to zero.
+    decay: `cosine` warms up for a fifth of the steps and then falls to zero. `tenfold` falls at `drops`.
+    drops: Shares of the training, such as [0.3, 0.6].
     balance: From 0, which takes each image once an epoch, to 1, which draws every class equally often.
     """
 
@@ -31,12 +32,13 @@ class Schedule:
     optimizer: Literal["adamw", "sgd"] = "adamw"
     rate: float = 0.006
     weight_decay: float = 0.05
-    decay: Literal["cosine", "constant"] = "cosine"
+    decay: Literal["cosine", "constant", "tenfold"] = "cosine"
+    drops: list[float] = field(default_factory=list)
     balance: float = 0.5
     augment: Augment = field(default_factory=Augment)
 
     def __post_init__(self) -> None:
-        require(self.epochs >= 1 and (self.steps is None or self.steps >= 1), "epochs and steps must be at least 1")
+        require(self.epochs >= 0 and (self.steps is None or self.steps >= 1), "epochs and steps must be at least 1")
         require(self.batch_size >= 2, "batch_size must be at least 2")
         require(self.rate > 0 and self.weight_decay >= 0, "rate must be positive, and weight_decay not negative")
         require(0 <= self.balance <= 1, "balance must be between 0 and 1")
@@ -48,9 +50,14 @@ class ScheduledModule(pl.LightningModule):
     def __init__(self, model: nn.Module, schedule: Schedule) -> None:
         super().__init__()
         self.model, self.schedule = model, schedule
+        self.summary: dict[str, Any] | None = None
+        """Plain values to keep with the stage's checkpoint."""
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def batch_loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
+        return self.loss(self.schedule.augment(inputs), labels)
 
     @property
     def progress(self) -> float:
@@ -61,7 +68,7 @@ class ScheduledModule(pl.LightningModule):
         return self.model(images)
 
     def training_step(self, batch: tuple[Tensor, Tensor], batch_idx: int) -> Tensor:
-        loss = self.loss(self.schedule.augment(batch[0]), batch[1])
+        loss = self.batch_loss(*batch)
         self.log("loss", loss, prog_bar=True)
         return loss
 
@@ -82,7 +89,9 @@ class ScheduledModule(pl.LightningModule):
 
         def share(step: int) -> float:
             done = (step + 0.5) / self.total_steps
-            return 1 if plan.decay == "constant" else min(5 * done, (1 + math.cos(math.pi * (done - 0.2) / 0.8)) / 2)
+            if plan.decay == "cosine":
+                return 5 * done if done < 0.2 else (1 + math.cos(math.pi * (done - 0.2) / 0.8)) / 2
+            return 0.1 ** sum(done >= drop for drop in plan.drops) if plan.decay == "tenfold" else 1
 
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}

@@ -30,7 +30,7 @@ def train_substitutes(
     run: Run, model: nn.Module, settings: ClassifierSettings, data: Data, threats: Iterable[str], key: str
 ) -> dict[str, nn.Module]:
     """Each is the main model's architecture, trained plainly with another seed. `key` ties its stage to `model`."""
-    plan, substitutes = replace(settings, objective="plain", start_from=None), {}
+    plan, substitutes = replace(settings, objective="plain"), {}
     for threat in sorted(set(threats) & {"transfer-main", "transfer-pipeline"}):
         stage = f"substitute-{threat.removeprefix('transfer-')}-{key}"
         run.begin(stage)

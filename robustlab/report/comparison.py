@@ -1,0 +1,88 @@
+"""Runs side by side, with a mean and an interval over those that differ only in their seed."""
+
+import json
+import re
+import statistics
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from scipy.special import stdtrit
+
+from robustlab.errors import UserError, require
+from robustlab.report.tables import Table
+from robustlab.text import read_yaml
+
+KEY = ("attack", "threat", "model", "n", "spec", "images")
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"} | {c: "\\" + c for c in "&%$#_{}"}
+
+
+def _read(source: Path) -> dict[str, Any]:
+    path = source / "results.json" if source.is_dir() else source
+    require(path.is_file(), f"{path}: no such results")
+    try:
+        results = json.loads(path.read_bytes())
+        require(results["format"] <= 1, f"{path} has format {results['format']}; upgrade robustlab to open it")
+        figures = {tuple(row[field] for field in KEY): row["robust"] for row in results["rows"]}
+        data, weights = results["data"], results["checkpoint"]["sha256"]
+    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
+        raise UserError(f"{path} is not a robustlab results file") from None
+    folder = path.resolve().parent
+    run = folder.parents[1] if folder.parent.name == "evaluations" else folder
+    experiment: object = folder
+    if (run / "config.yaml").exists():
+        config = {key: value for key, value in read_yaml(run / "config.yaml").items() if key not in ("seed", "wandb")}
+        rules = (run / "rules.yaml").read_text() if (run / "rules.yaml").exists() else None
+        experiment = json.dumps([config, rules, data["sha256"], results["settings"], list(figures)], sort_keys=True)
+    name = run.name if run == folder else f"{run.name}/{folder.name}"
+    return {"name": name, "experiment": experiment, "figures": figures, "data": data, "weights": weights}
+
+
+def mean_and_interval(values: list[float]) -> str:
+    """In percent, with the half width of Student's 95% interval if there are several."""
+    if len(values) < 2:
+        return "".join(f"{100 * value:.2f}" for value in values)
+    half = stdtrit(len(values) - 1, 0.975) * statistics.stdev(values) / len(values) ** 0.5
+    return f"{100 * statistics.mean(values):.2f} ± {100 * half:.2f}"
+
+
+def compare(sources: list[Path]) -> Table:
+    groups: dict[object, dict[str, dict[str, Any]]] = defaultdict(dict)
+    for run in map(_read, sources):
+        groups[run["experiment"]].setdefault(run["weights"], run)  # the same weights twice are not two seeds
+    columns = [list(group.values()) for group in groups.values()]
+    several_sets = len({runs[0]["data"]["sha256"] for runs in columns}) > 1
+    header = list(KEY[:4])
+    for first, *others in columns:
+        remarks = [f"{len(others) + 1} seeds"] * bool(others) + ["synthetic"] * first["data"]["synthetic"]
+        remarks += [f"{first['data']['name']} {first['data']['sha256'][:6]}"] * several_sets
+        header.append(first["name"] + (f" ({', '.join(remarks)})" if remarks else ""))
+    rows = [
+        [
+            *map(str, key[:4]),
+            *(mean_and_interval([r["figures"][key] for r in runs if key in r["figures"]]) for runs in columns),
+        ]
+        for key in dict.fromkeys(key for runs in columns for key in runs[0]["figures"])
+    ]
+    return Table("Accuracy under attack in %, with the 95% interval over seeds", header, rows)
+
+
+def markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return (
+            "| "
+            + " | ".join(re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(cell.split())) for cell in cells)
+            + " |\n"
+        )
+
+    return "".join(map(line, [table.header, ["---"] * len(table.header), *table.rows]))
+
+
+def latex(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        escaped = ("".join(LATEX.get(c, c) for c in " ".join(cell.split())) for cell in cells)
+        return "{}" + " & ".join(escaped) + " \\\\\n"  # the braces keep a leading [ or * from the line break before it
+
+    columns, body = "l" * 3 + "r" * (len(table.header) - 3), "".join(map(line, table.rows))
+    return f"\\begin{{tabular}}{{{columns}}}\n{line(table.header)}\\hline\n{body}\\end{{tabular}}\n"

@@ -1,0 +1,113 @@
+"""The trials of the paper's Algorithm 1, and their controls."""
+
+import copy
+import math
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, Literal
+
+import torch
+
+from robustlab.attacks.guard import is_right, isolated
+from robustlab.callbacks.frozen_front import FrozenFrontCheck
+from robustlab.classifier import Training
+from robustlab.data import Split
+from robustlab.errors import require
+from robustlab.networks.layers import layers_of
+from robustlab.networks.model import Model
+from robustlab.training.augment import Augment
+from semirobust.front_cache import FrontCache
+from semirobust.protocol import Protocol
+from semirobust.split import split, take_back
+from semirobust.subnetwork import Convergence, Subnetwork
+
+Control = Literal["normal-front", "clean-back", "random-back", "longer"]
+
+
+@dataclass
+class TrialSettings(Training):
+    """Training the back behind the frozen robust front.
+
+    Args:
+        count: Trials for each size of back (the paper's T). `epochs` is its E.
+        tolerance: A trial has converged within this many points of the robust model's validation accuracy (its k).
+        controls: One further trial of each kind: a `normal-front`; a `clean-back`, tuned without attacks; a
+            `random-back`; or `longer`, the whole robust model given the same epochs.
+    """
+
+    count: int = 3
+    tolerance: float = 0.5
+    controls: list[Control] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(self.count >= 1 and (self.epochs or self.steps), "there must be at least 1 trial of at least 1 epoch")
+
+
+def joined(front: Model, normal: Model, back: int | str) -> Model:
+    model = copy.deepcopy(front)
+    take_back(model.network, normal.network, back)
+    return model.eval()
+
+
+class Trials:
+    """Every trial for one size of back."""
+
+    def __init__(
+        self, settings: TrialSettings, protocol: Protocol, normal: Model, robust: Model, back: int | str
+    ) -> None:
+        self.settings, self.protocol, self.normal, self.robust, self.back = settings, protocol, normal, robust, back
+        self._rows = cache(self._front_rows)
+
+    def run(self, number: int, target: float) -> tuple[Model, dict[str, Any]]:
+        """Each starts from the normal model's back."""
+        stage, model = f"back-{self.back}-trial-{number}", joined(self.robust, self.normal, self.back)
+        return self._fit(stage, model, self.back, target - self.settings.tolerance / 100, share_front=True)
+
+    def control(self, kind: Control) -> Model:
+        """A control runs all its epochs, and keeps its best."""
+        stage, back = f"back-{self.back}-{kind}", self.back
+        self.protocol.run.begin(stage)
+        model = joined(self.normal if kind == "normal-front" else self.robust, self.normal, back)
+        if kind == "random-back":
+            take_back(model.network, Model(**model.config).network, back)
+        if kind == "longer":
+            stage, model, back = kind, copy.deepcopy(self.robust), len(layers_of(model))
+        return self._fit(stage, model, back, math.inf, clean=kind == "clean-back")[0]
+
+    def _front_rows(self) -> tuple[Split, Split]:
+        front = FrontCache.of(self.robust.to(self.protocol.run.device), self.back, self.protocol.train)
+        assert front
+        return front.rows(self.protocol.train), front.rows(self.protocol.val)
+
+    def _fit(
+        self,
+        stage: str,
+        model: Model,
+        back: int | str,
+        target: float,
+        *,
+        share_front: bool = False,
+        clean: bool = False,
+    ) -> tuple[Model, dict[str, Any]]:
+        protocol, run, plan = self.protocol, self.protocol.run, self.settings
+        front = FrontCache.of(model.cpu(), back, protocol.train) if protocol.stored and share_front else None
+        if protocol.stored:
+            plan = replace(plan, objective="plain", augment=Augment(warp=0, light=0))
+        if clean:
+            plan = replace(plan, objective="plain")
+
+        def train() -> Split:
+            return self._rows()[0] if front else protocol.clean.train if clean else protocol.train
+
+        def measure() -> float:
+            if not front:
+                return protocol.validate(model)
+            val = self._rows()[1]
+            with isolated(model, run.device, 0), torch.no_grad():
+                logits = torch.cat([front.logits(rows.to(run.device)).cpu() for rows in val.images.split(256)])
+            return int(is_right(logits, val.labels).sum()) / len(val)
+
+        watchers = [FrozenFrontCheck()] * (len(split(model.network, back).layers) < len(layers_of(model)))
+        run.fit(stage, Subnetwork(model, plan, back, front), train, None, Convergence(measure, target), *watchers)
+        return model.cpu(), run.summary(stage)
