@@ -40,7 +40,7 @@ class FactorGraph(nn.Module):
         return scores if votes is None else scores + self.main_weight * votes
 
     def risk(self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float) -> Tensor:
-        """Mean negative log-likelihood when a share `beta` of the votes go to a uniformly random class, taken exactly."""
+        """Mean negative log-likelihood when a share `beta` of the votes go to a random class, taken exactly."""
         knowledge = self(None, signals)
         honest = F.cross_entropy(knowledge + self.main_weight * votes, labels)
         # A vote for class c multiplies that class's term of the partition function by exp(w_main).
@@ -52,7 +52,7 @@ class FactorGraph(nn.Module):
         """Solve the convex problem by L-BFGS, with the rules' and the main model's weights kept non-negative."""
         self.to("cpu", torch.float64).requires_grad_(True)
         votes, signals, labels = votes.detach().cpu().double(), signals.detach().cpu().double(), labels.cpu()
-        weights = [self.main_weight, self.rule_weights, *([self.bias] if bias else [])]
+        weights: list[Tensor] = [self.main_weight, self.rule_weights, *([self.bias] if bias else [])]
 
         def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
             nn.utils.vector_to_parameters(torch.tensor(vector), weights)

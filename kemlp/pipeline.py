@@ -60,7 +60,7 @@ class Pipeline(nn.Module):
         def linear(main: Tensor, sensors: Tensor) -> Tensor:
             return self.graph(main, sensors)
 
-        ways = [partial(softened, SOFTENING), linear, partial(softened, 1)]
+        ways: list[Callable[[Tensor, Tensor], Tensor]] = [partial(softened, SOFTENING), linear, partial(softened, 1)]
         views = self.sensors.views
         if isinstance(views, GrabCutViews):
             imitated = [Surrogate(partial(self._through, views.stand_in, way), exact=False) for way in ways[:2]]

@@ -70,7 +70,7 @@ class Tracker:
             name=self.folder.resolve().name,
             group=options.group,
             tags=options.tags or None,
-            config=config and dict(config),
+            config=dict(config or {}),
             dir=self.folder,
             mode=mode or "online",
             resume=None if mode == "offline" else "allow",

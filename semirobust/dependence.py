@@ -33,7 +33,7 @@ def pair_information(x: Tensor, y: Tensor, bases: list[Tensor], random: np.rando
 
 @torch.no_grad()
 def dependence(model: Model, depth: int, attacked: Split, reference: Split, seed: int) -> dict[str, dict[str, float]]:
-    """By the name of each of the last `depth` layers: `FIGURES` in bits for it and the layer before, and the count n."""
+    """For each of the last `depth` layers: `FIGURES` in bits for it and the layer before, and the count n."""
     names, device = list(layers_of(model.network))[-depth - 1 :], model.mean.device
 
     def outputs(images: Tensor) -> list[Tensor]:

@@ -28,7 +28,7 @@ class ProtocolSettings:
     Args:
         attack: Made on each reported model directly, on test images.
         limit: Test images for that attack.
-        validation: The attack that picks weights and ends trials, and that makes the images for rho and the linear fits.
+        validation: The attack that picks weights and ends trials, and makes the images for rho and the linear fits.
         validation_limit: Validation images for it.
         stored: Replicate the supplement instead: make this attack once, on the normal model, and train and test on the
             result. Its eps and step are in units of each channel's deviation. `attack` then gives a white-box figure.

@@ -35,7 +35,7 @@ class Readout(nn.Module):
     @classmethod
     @torch.no_grad()
     def on(cls, model: Model, layers: list[str], most: int, *, inputs: bool) -> "Readout":
-        """With at most about `most` features: maps start at 4x4, and the earliest are pooled further and then dropped."""
+        """With about `most` features at most: maps start at 4x4; the earliest are pooled further, then dropped."""
         maps = tap(model.eval(), model.mean.new_zeros(1, *model.shape), layers, inputs=inputs)
         sides = [4] * len(layers)
 
@@ -81,7 +81,7 @@ def _pooled(maps: Tensor, side: int) -> Tensor:
 
 
 def ridge(batches: Any, held_out: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    """Weights and intercept from sums over `batches` of (features, targets). Averaging batches' own solutions is wrong."""
+    """Weights and intercept from sums over `batches` of (features, targets), never from each batch's solution."""
     gram: Any = 0
     cross: Any = 0
     for features, targets in batches:

@@ -52,7 +52,7 @@ def cells(table: int) -> list[Cell]:
 def _rows(cell: Cell, panels: dict[str, Any], linear: bool, shown: tuple[int, ...]) -> list[dict[str, Any]]:
     rows = []
     for summary in next(iter(panels.values())):
-        row = {"network": cell.network, "data": cell.data, "attack": cell.attack}
+        row: dict[str, Any] = {"network": cell.network, "data": cell.data, "attack": cell.attack}
         row |= {"eps": None if cell.attack == "C&W" else cell.eps}
         if linear:
             scores = {score["model"]: score for score in panels["Models"]}

@@ -71,7 +71,7 @@ def test_a_padding_sampler_counts_each_image_once(model, batch, tmp_path):
 
 def test_the_documented_example_keeps_its_best_checkpoint_and_pictures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    robust, _, _, best = runpy.run_path(str(ROOT / "examples/own_lightning_code.py"))["callbacks"]
+    robust, *_, best = runpy.run_path(str(ROOT / "examples/own_lightning_code.py"))["callbacks"]
     assert best.best_model_score >= robust.results.rows[0]["robust"] > 0.2
     assert (
         best.best_model_path.endswith("best-robust.ckpt") and len(list(tmp_path.glob("runs/mine/examples/*.png"))) == 3
@@ -80,7 +80,7 @@ def test_the_documented_example_keeps_its_best_checkpoint_and_pictures(tmp_path,
 
 def test_a_woken_batch_norm_is_caught(model, batch):
     module = Theirs(model)
-    module.model.network[:3].requires_grad_(False)
+    module.model.network[1].requires_grad_(False)
     trainer = pl.Trainer(accelerator="cpu", max_epochs=1, callbacks=[robustlab.FrozenFrontCheck()], **QUIET)
     with pytest.raises(RuntimeError, match=r"model\.network\.1\.running_mean"):
         trainer.fit(module, DataLoader(TensorDataset(*batch), 16))

@@ -41,7 +41,7 @@ def test_intervals_are_exact():
 
 
 def test_the_worst_case_is_per_image(model, batch):
-    results = robustlab.evaluate(model, batch, ["fgsm:eps=3/255", "occlusion:size=5,steps=5,stride=6"])
+    results = robustlab.evaluate(model, batch, ["fgsm:eps=6/255", "corruption:name=fog,severity=5"])
     first, second = (verdicts.robust for verdicts in results.verdicts.values())
     worst = next(row for row in results.worst_case if row["budget"] == "all")
     assert worst["robust"] == pytest.approx((first & second).float().mean())

@@ -219,7 +219,13 @@ def test_a_sweep_with_controls_starts_from_the_users_checkpoints(study, tmp_path
         for stage in ("normal", "robust")
         for flag in ("epochs=0", f"start_from={study}/stages/{stage}")
     ]
-    flags = ["--backs=[1,network.9]", "--trials.count=1", "--trials.epochs=1", "--trials.tolerance=100", "--analysis.rho=0"]
+    flags = [
+        "--backs=[1,network.9]",
+        "--trials.count=1",
+        "--trials.epochs=1",
+        "--trials.tolerance=100",
+        "--analysis.rho=0",
+    ]
     flags += [
         "--trials.controls=[normal-front,clean-back,random-back,longer]",
         "--analysis.gamma=0",

@@ -41,7 +41,7 @@ def channels_last(images: Tensor) -> Tensor:
 def accelerate(model: nn.Module, images: Tensor, expected: Tensor) -> tuple[nn.Module, bool]:
     """A copy with batch norm folded, and whether it takes channels-last images.
 
-    A model's code can defeat either change, so a copy is used only if it gives the model's `expected` answers on `images`.
+    A model's code can defeat either change, so a copy is used only if it gives the `expected` answers on `images`.
     """
     for layout in (True, False):
         try:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +44,8 @@ class Target:
             self.classes = logits.shape[1]
             self.random = not torch.allclose(logits, model(images), rtol=1e-5, atol=1e-6)
         fast, self._channels_last = accelerate(model, images, logits) if not self.random else (model, False)
-        self.main, self.notes = None, []
+        self.main: Target | None = None
+        self.notes: list[str] = []
         if is_composite(fast):
             self.main, surrogates = Target(fast.main, images, labels), fast.surrogates()
         else:
@@ -118,7 +120,12 @@ class Target:
             else:
                 yield partial(spec, replace(victim, stops=spec.kind.search == "boundary"), seed=seed)
         if not spec.ball:
-            limits = {"steps": self.calls, "searches": 1, "search": "gradient", "candidates": max(self.calls // 4, 1)}
+            limits: dict[str, Any] = {
+                "steps": self.calls,
+                "searches": 1,
+                "search": "gradient",
+                "candidates": max(self.calls // 4, 1),
+            }
             if "steps" in spec.options:
                 yield partial(spec, real, seed=seed, **{key: limits[key] for key in limits.keys() & spec.options})
             return

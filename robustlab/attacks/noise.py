@@ -24,7 +24,7 @@ def _tape(sample: Callable[..., Tensor], length: int, device: torch.device) -> T
 class Noise:
     """Seeded by each image's content, by `seed`, and by the image's entry in `streams`.
 
-    `uniform` and `normal` read a fixed tape of random numbers from a place that those choose, which is one gather on the
+    `uniform` and `normal` read a fixed tape of random numbers from a place that those choose: one gather on the
     device. With no seed they use torch's global generator instead, as training wants.
     """
 

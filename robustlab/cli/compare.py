@@ -27,7 +27,7 @@ def main(argv: list[str]) -> None:
     if flags.out:
         require(form, f"--out must end in {', '.join(SUFFIXES)}, or come with --format")
         require(not flags.out.exists(), f"{flags.out} exists already; choose another --out")
-        write_text(flags.out, WRITERS[form](table))
+        write_text(flags.out, WRITERS[str(form)](table))
     elif form:
         print(WRITERS[form](table), end="")
     else:

@@ -31,7 +31,7 @@ class Parser(ArgumentParser):
         raise UserError(re.split(r"\n\s*Errors:|Subtypes:", message)[0])
 
     def add_data(self, recorded: dict[str, Any], argv: list[str]) -> dict[str, Any]:
-        """Add the flags of the data set that `--data.name`, or else `recorded`, names. Returns their starting values."""
+        """Add the flags of the data set that `--data.name` or `recorded` names, and return their first values."""
         name = next(reversed(peek(argv, "--data.name")), recorded.get("name"))
         require(name, f"name a data set with --data.name: {', '.join(registry.names('datamodules'))}")
         self.add_argument("--data.name", type=str, help=f"One of {', '.join(registry.names('datamodules'))}.")

@@ -10,7 +10,8 @@ from robustlab.errors import UserError
 from robustlab.evaluation import BATTERIES, THREATS
 
 USAGE = {
-    "train": """robustlab train [RECIPE | FILE.yaml] [--data.root DIR] [--out DIR] [--seed N] [--resume] [--trainer.devices N]
+    "train": """robustlab train [RECIPE | FILE.yaml] [--data.root DIR] [--out DIR] [--seed N] [--resume]
+                [--trainer.devices N]
     Train a study, attack it and print the table. The default recipe is kemlp/demo.
     Any field of a recipe is a flag; 'robustlab train RECIPE --help' lists them.""",
     "evaluate": """robustlab evaluate RUN_DIR|FILE.ckpt [--battery NAME|FILE.yaml] [--attack SPEC]... [--threat NAME]

@@ -79,7 +79,8 @@ class Scorer:
         # An attack that makes one pattern sees all the images on every process, and each keeps its share of the result.
         mine = index if entry.spec.kind.joint else index[rank::processes]
         size = len(index) if entry.spec.kind.joint else self.settings.batch_size_for(data, self.device)
-        kept, copied, started = {}, 0, time.perf_counter()
+        kept: dict[int, Tensor] = {}
+        copied, started = 0, time.perf_counter()
         with bar(f"{entry.id} ({entry.threat})", len(mine)) as progress:
             for batch in mine.split(size) if len(mine) else []:
                 images, labels = self._load(data[batch])

@@ -8,13 +8,13 @@ normal:
   network: alexnet
   mean: [0.4914, 0.4822, 0.4465]
   std: [0.2471, 0.2435, 0.2616]
-  epochs: 25
+  epochs: 30
   rate: 0.002
   batch_size: 256
   balance: 0
-  augment: &augment {warp: 0, light: 0, mirror: 0.5, shift: 0.125}
-robust: {epochs: 8, rate: 0.0005, batch_size: 256, balance: 0, augment: *augment}
-trials: {count: 3, epochs: 3, rate: 0.0005, batch_size: 256, balance: 0}
+  augment: {warp: 0, light: 0, mirror: 0.5, shift: 0.125}
+robust: {epochs: 30, rate: 0.003, batch_size: 256, balance: 0, augment: {warp: 0, light: 0, mirror: 0.5}}
+trials: {count: 3, epochs: 8, rate: 0.001, batch_size: 256, balance: 0}
 protocol:
   stored: pgd:eps=8/255,step=0.1,steps=100,random_start=false
   attack: strong:eps=2.0928/255

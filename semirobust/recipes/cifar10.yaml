@@ -2,29 +2,37 @@
 study: semirobust
 data:
   name: cifar10
-backs: [3]
+backs: [2]
 normal:
   network: compact
+  width: 48
   mean: [0.4914, 0.4822, 0.4465]
   std: [0.2471, 0.2435, 0.2616]
-  epochs: 3
+  epochs: 2
+  batch_size: 256
   balance: 0
-  augment: &augment {warp: 0, light: 0, mirror: 0.5, shift: 0.0625}
+  augment: &augment {warp: 0, light: 0, mirror: 0.5}
 robust:
   objective: pgd
-  adversary: {eps: 8/255, steps: 1}
-  epochs: 30
+  adversary: {eps: 10/255, steps: 1}
+  epochs: 20
+  batch_size: 256
+  weight_decay: 0.15
   balance: 0
   augment: *augment
 trials:
   objective: pgd
-  adversary: {eps: 8/255, steps: 1, ramp: 0}
+  adversary: {eps: 10/255, steps: 1, ramp: 0}
   count: 3
   epochs: 3
+  batch_size: 256
+  weight_decay: 0.15
   balance: 0
   augment: *augment
 protocol:
   limit: 2000
+  validation: pgd:eps=8/255,steps=10,loss=margin
+  validation_limit: 2000
 analysis: {rho: 2000, linear: 10000, gamma: 250, features: 2048}
 evaluation:
   attacks: ["strong:eps=8/255"]
