@@ -1,15 +1,30 @@
 """Working with the other processes of a distributed job, or alone if there are none."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
 import torch.distributed as dist
 
 T = TypeVar("T")
+_alone = ContextVar("alone", default=False)
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Act as the only process, even inside a distributed job."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
 
 
 def process_rank() -> tuple[int, int]:
     """This process's rank, and the number of processes."""
-    return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
+    together = dist.is_available() and dist.is_initialized() and not _alone.get()
+    return (dist.get_rank(), dist.get_world_size()) if together else (0, 1)
 
 
 def is_writer() -> bool:

@@ -41,6 +41,12 @@ class WandbOptions:
     artifact: bool = False
 
 
+def tracked_here(folder: Path) -> bool:
+    """Whether the folder has a W&B run that began there. A copied run's belongs to someone else."""
+    path = folder / "wandb.json"
+    return path.exists() and json.loads(path.read_text()).get("folder") == str(folder.resolve())
+
+
 class Tracker:
     """Only the first process logs. The W&B run's identity is kept in `wandb.json`, for resuming and for evaluations."""
 
@@ -63,7 +69,7 @@ class Tracker:
         if not path.exists():
             project = options.project or os.environ.get("WANDB_PROJECT", "robustlab")
             identity = {"id": os.environ.get("WANDB_RUN_ID") or uuid.uuid4().hex[:12], "project": project}
-            write_text(path, json.dumps(identity | {"entity": options.entity}))
+            write_text(path, json.dumps(identity | {"entity": options.entity, "folder": str(self.folder.resolve())}))
         identity = json.loads(path.read_text())
         return wandb.init(
             **{key: identity[key] for key in ("id", "project", "entity")},
@@ -109,7 +115,7 @@ class Tracker:
             values: dict[str, Any] = {**scalars(results), "results": wandb.Table(header, rows)}
             for title, panel in results.about["panels"].items():
                 values[title] = wandb.Table(list(panel[0]), [list(row.values()) for row in panel])
-            values |= {title: wandb.Image(plot) for title, plot in plots(results).items()}
+            values |= {f"{title} plot": wandb.Image(plot) for title, plot in plots(results).items()}
             if pictures := galleries(results):
                 values["examples"] = [wandb.Image(picture, caption=caption) for caption, picture in pictures.items()]
             self._run.log({f"{prefix}/{name.lower().replace(' ', '-')}": value for name, value in values.items()})

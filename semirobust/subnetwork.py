@@ -10,17 +10,24 @@ from torch.nn import functional as F
 from robustlab.classifier import Classifier, Training
 from robustlab.networks.model import Model
 from semirobust.front_cache import FrontCache
-from semirobust.split import split
+from semirobust.split import Cut, split
 
 
 class Subnetwork(Classifier):
     """With a `cache`, batches are the front's stored outputs rather than images."""
 
+    model: Model
+
     def __init__(self, model: Model, settings: Training, back: int | str, cache: FrontCache | None = None) -> None:
         super().__init__(model, settings)
-        self.cut, self.cache = split(model.network, back), cache
+        self.back, self.cache = back, cache
         self.cut.freeze()
         self.train()
+
+    @property
+    def cut(self) -> Cut:
+        """Made afresh, because synchronised batch norm replaces modules."""
+        return split(self.model.network, self.back)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -70,8 +77,8 @@ class Convergence(pl.Callback):
             buffer.copy_(module.trainer.strategy.broadcast(buffer.cpu()))
         accuracy = self.measure()
         if accuracy > max(self.accuracies, default=-1):
-            weights = network.state_dict().items()
-            self.best = {key: value.to("cpu", copy=True) for key, value in weights if module.cut.owns(key)}
+            weights, cut = network.state_dict().items(), module.cut
+            self.best = {key: value.to("cpu", copy=True) for key, value in weights if cut.owns(key)}
         self.accuracies.append(accuracy)
         if module.logger:
             module.logger.log_metrics({"val/robust": accuracy}, module.global_step)

@@ -91,7 +91,8 @@ class Trials:
         clean: bool = False,
     ) -> tuple[Model, dict[str, Any]]:
         protocol, run, plan = self.protocol, self.protocol.run, self.settings
-        front = FrontCache.of(model.cpu(), back, protocol.train) if protocol.stored and share_front else None
+        cacheable = protocol.stored and share_front and not run.options.sync_batchnorm
+        front = FrontCache.of(model.cpu(), back, protocol.train) if cacheable else None
         if protocol.stored:
             plan = replace(plan, objective="plain", augment=Augment(warp=0, light=0))
         if clean:

@@ -95,4 +95,5 @@ if __name__ == "__main__":
     ranks = pl.Trainer(accelerator="cpu", devices=2, strategy="ddp", callbacks=[callback], **QUIET)
     ranks.test(Theirs(given), DataLoader(TensorDataset(*tensors), 3), verbose=False)
     if ranks.is_global_zero:
+        assert robustlab.evaluate(given, tensors, ["clean"]).rows[0]["n"] == 13  # on one rank, without the other
         Path(sys.argv[1], "rows.json").write_text(json.dumps(callback.results.rows))

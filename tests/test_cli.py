@@ -192,3 +192,38 @@ def test_a_bad_checkpoint_gets_one_line(run, refused, tmp_path, change, cause):
     else:
         (tmp_path / "bad.ckpt").write_bytes((run / "model.ckpt").read_bytes()[:5000])
     assert cause in refused("evaluate", tmp_path / "bad.ckpt")
+
+
+def rewritten(run, folder, change):
+    content = torch.load(run / "model.ckpt", weights_only=True)
+    change(content)
+    torch.save(content, folder / "changed.ckpt")
+    return folder / "changed.ckpt"
+
+
+def test_nan_logits_and_foreign_classes_get_one_line(run, refused, pictures, tmp_path):
+    path = rewritten(run, tmp_path, lambda content: content["state_dict"]["main.network.0.weight"].fill_(torch.nan))
+    assert "NaN" in refused("evaluate", path) and "NaN" in refused("predict", path, pictures)
+    assert "none of the model's classes" in refused("evaluate", run, "--images", pictures, "--label", "giraffe")
+
+
+def test_a_checkpoint_cannot_choose_where_results_go(run, tmp_path):
+    elsewhere = {"out": str(tmp_path / "elsewhere")}
+    evaluate(
+        rewritten(run, tmp_path, lambda c: c["record"]["evaluation"]["settings"].update(elsewhere)), "--attack=clean"
+    )
+    assert (tmp_path / "evaluations/attacks-1/results.json").exists() and not (tmp_path / "elsewhere").exists()
+
+
+def test_class_names_stay_text(run, pictures, tmp_path, capsys):
+    def rename(content):
+        text = json.dumps(content["config"]).replace('"Stop"', '"<script>"').replace('"Yield"', '"=1+1"')
+        content["config"] = json.loads(text)
+
+    (pictures / "stop").rename(pictures / "<script>")
+    (pictures / "yield").rename(pictures / "=1+1")
+    evaluate(rewritten(run, tmp_path, rename), "--images", pictures, "--out", tmp_path / "out")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "&lt;script&gt;" in page and "<script>" not in page
+    assert {"<script>", "=1+1"} <= results(tmp_path / "out")["rows"][0]["per_class"].keys()
+    assert ",=1+1" not in (tmp_path / "out/results.csv").read_text()

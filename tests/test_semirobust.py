@@ -90,6 +90,15 @@ def test_cached_rows_stand_in_for_the_front(signs, batch, name, back):
     assert torch.allclose(cache.logits(rows), model(batch[0][:4]), atol=1e-3, rtol=1e-3)
 
 
+def test_synchronised_batch_norm_leaves_the_front_alone(signs):
+    module = Subnetwork(Model("resnet20", signs.class_names, width=2), Training(), 3)
+    torch.nn.SyncBatchNorm.convert_sync_batchnorm(module).train()
+    norms = [part for part in module.modules() if isinstance(part, torch.nn.SyncBatchNorm)]
+    assert (
+        [norm.training for norm in norms] == [norm.weight.requires_grad for norm in norms] == [False] * 17 + [True] * 2
+    )
+
+
 def gaussian_pair(random, size, correlation, count=1000):
     x = random.standard_normal((count, size))
     return x, correlation * x + (1 - correlation**2) ** 0.5 * random.standard_normal((count, size))

@@ -22,7 +22,7 @@ from robustlab.files import claim, file_hash, write_text
 from robustlab.processes import agreed
 from robustlab.progress import is_first_process, say
 from robustlab.text import plain_name
-from robustlab.tracking import Tracker, WandbOptions
+from robustlab.tracking import Tracker, WandbOptions, tracked_here
 from robustlab.training.devices import TrainerOptions
 
 
@@ -88,7 +88,10 @@ def open_checkpoint(path: Path, argv: list[str]) -> tuple[checkpoint.Checkpoint,
     if images := peek(argv, "--images"):
         recorded = {"name": "folder", "root": images[-1], "label": next(iter(peek(argv, "--label")), None)}
         recorded |= {"channels": source.model.shape[0], "size": source.model.shape[1]} if source else {}
-    defaults = {"data": parser.add_data(recorded, argv), **record.get("evaluation", {}).get("settings", {})}
+    settings = record.get("evaluation", {}).get("settings", {})
+    # Only these: a downloaded checkpoint must not choose where results are written or sent.
+    defaults = {name: settings[name] for name in ("limit", "seed", "pi", "calls") if name in settings}
+    defaults["data"] = parser.add_data(recorded, argv)
     flags = parser.instantiate(parser.parse_args(argv, parser.parse_object(defaults)))
     require(flags.images or not flags.label, "--label goes with --images")
     require(not source or not (flags.mean or flags.std or flags.width), "--mean, --std and --width go with --network")
@@ -122,7 +125,7 @@ def main(argv: list[str]) -> None:
         write_text(out / "request.json", json.dumps(request))
     device = flags.trainer.launch()
     out = agreed(out)
-    tracker = Tracker(home if (home / "wandb.json").exists() else out, flags.wandb)
+    tracker = Tracker(home if tracked_here(home) else out, flags.wandb)
     prefix = f"evaluation-{out.resolve().name}"
     score(
         source,

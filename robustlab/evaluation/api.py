@@ -13,6 +13,7 @@ from robustlab.evaluation.battery import Item, choose
 from robustlab.evaluation.results import Results
 from robustlab.evaluation.runner import run_battery
 from robustlab.evaluation.scoring import Settings
+from robustlab.processes import alone
 
 
 def as_split(batch: Any) -> Split:
@@ -47,4 +48,5 @@ def evaluate(
     else:
         test = Split.join([as_split(batch).to("cpu") for batch in data])
     subsets = {entry.images: test for entry in entries if entry.images and not battery}
-    return run_battery(model, test, entries, Settings(**settings), subsets=subsets, substitutes=substitutes)
+    with alone():  # in a distributed job the other ranks may not call this, or may have other images
+        return run_battery(model, test, entries, Settings(**settings), subsets=subsets, substitutes=substitutes)

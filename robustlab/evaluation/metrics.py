@@ -10,6 +10,8 @@ from torchmetrics import Metric
 from torchmetrics.functional.classification import multiclass_stat_scores
 from torchmetrics.utilities import dim_zero_cat
 
+from robustlab.processes import process_rank
+
 
 @dataclass(frozen=True)
 class Verdicts:
@@ -61,7 +63,7 @@ class VerdictMetric(Metric):
     table: list[Tensor]
 
     def __init__(self, device: torch.device) -> None:
-        super().__init__()
+        super().__init__(sync_on_compute=process_rank()[1] > 1)
         self.add_state("table", [], dist_reduce_fx="cat")
         self.to(device)
         self.update(*[torch.zeros(0, dtype=torch.long, device=device)] * 4)

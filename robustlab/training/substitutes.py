@@ -29,8 +29,11 @@ def _relabelled(model: nn.Module, split: Split, device: torch.device) -> Split:
 def train_substitutes(
     run: Run, model: nn.Module, settings: ClassifierSettings, data: Data, threats: Iterable[str], key: str
 ) -> dict[str, nn.Module]:
-    """Each is the main model's architecture, trained plainly with another seed. `key` ties its stage to `model`."""
-    plan, substitutes = replace(settings, objective="plain"), {}
+    """Each is the main model's architecture, trained plainly with another seed. `key` ties its stage to `model`.
+
+    Label smoothing is left out, because attacks on a smoothed network transfer far less well.
+    """
+    plan, substitutes = replace(settings, objective="plain", smoothing=0), {}
     for threat in sorted(set(threats) & {"transfer-main", "transfer-pipeline"}):
         stage = f"substitute-{threat.removeprefix('transfer-')}-{key}"
         run.begin(stage)
