@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -14,7 +15,7 @@ MAX_BYTES = 64 << 20
 
 @cache
 def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).lower()
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,17 @@ class Row:
         require(value, f"{self.path}, line {self.line}: no value for {column}")
         return value
 
+    def says(self, column: str, word: str) -> bool:
+        return _key(self.text(column)) == _key(word)
+
     def integers(self, *columns: str) -> tuple[int, ...]:
         numbers = []
         for column in columns:
-            if not (found := re.fullmatch(r"(-?[0-9]+)([.,]0{1,2})?", value := self.text(column))):
+            value = self.text(column)
+            numeric = re.fullmatch(r"-?[0-9]+([.,][0-9]{1,2}|([.,][0-9]+)?[eE][+-]?[0-9]{1,2})?", value)
+            if not (numeric and (amount := float(value.replace(",", "."))).is_integer()):
                 raise UserError(f"{self.path}, line {self.line}: {column} is {value!r}, not a whole number")
-            numbers.append(int(found[1]))
+            numbers.append(int(amount))
         return tuple(numbers)
 
 

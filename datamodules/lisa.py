@@ -21,7 +21,7 @@ def read_stop_signs(root: Path, label: int) -> list[Sample]:
             samples = {
                 Sample(here.image(row, "Filename"), label, row.integers(*BOX), track=row.text("Origin track").lower())
                 for row in rows
-                if row.text("Annotation tag").lower() == "stop"
+                if row.says("Annotation tag", "stop")
             }
             require(samples, f"{table} lists no stop signs")
             return sorted(samples, key=lambda sample: (sample.path, sample.box))

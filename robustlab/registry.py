@@ -54,7 +54,7 @@ def names(kind: Kind) -> list[str]:
 def resolve(kind: Kind, name: str) -> Any:
     if (kind, name) in _imported:
         return _imported[kind, name]
-    if name not in _installed(kind):
+    if not (point := _installed(kind).get(name) or _installed(kind).get(name.lower())):
         error = unknown(_SINGULAR.get(kind, kind), name, names(kind))
         raise UserError(f"{error} (a class of your own needs an entry point or --import MODULE)")
-    return _installed(kind)[name].load()
+    return point.load()

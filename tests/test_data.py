@@ -95,7 +95,9 @@ def test_images_are_cropped_rgb_and_tracks_are_held_out_whole(kaggle):
         lambda text: "\ufeff" + text.replace(",", ";").replace("\n", "\r\n"),
         lambda text: "GTSRB, exported\n\n" + text.replace("\n", "\n,,,,,,,\n"),
         lambda text: text.upper().replace(",", "\t"),
-        lambda text: text.replace(",Train/", ",/code/data/Train/").replace("24,", "24.0,"),
+        lambda text: (
+            text.replace(",Train/", ",/code/data/Train/").replace("24,", "24.0,").replace(",20,", ",2.00E+01,")
+        ),
         lambda text: text.replace("/", "\\"),
         lambda text: "\n".join([text.split()[0], *text.split()[:0:-1], text.split()[1]]),
     ],
