@@ -9,8 +9,8 @@ import pytorch_lightning as pl
 
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.evaluation.battery import Item
+from robustlab.evaluation.outcome import EXAMPLES
 from robustlab.evaluation.results import Results
-from robustlab.evaluation.scoring import EXAMPLES
 from robustlab.files import atomic
 from robustlab.report.pictures import galleries
 

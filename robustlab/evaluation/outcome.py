@@ -11,15 +11,22 @@ from robustlab.checkpoint import read_file
 from robustlab.evaluation.metrics import Verdicts
 from robustlab.files import atomic
 
+EXAMPLES = 6
+
+
+def spread(values: Tensor) -> Tensor:
+    """A few entries from all over, since images are often sorted by class."""
+    return values[:: -(-len(values) // EXAMPLES)]
+
 
 @dataclass
 class Outcome:
     """Attributes:
     verdicts: By model.
     details: By model, further fields of its row: passes, seconds, notes, a substitute's accuracy.
-    clean: The first few images, for galleries.
+    clean: A `spread` of the images, for galleries.
     attacked: Those same images attacked, or all of them on request, in the verdicts' order.
-    views: What a pipeline's parts see of the first few attacked images.
+    views: What a pipeline's parts see of that spread, attacked.
     """
 
     verdicts: dict[str, Verdicts]

@@ -11,7 +11,7 @@ from torch import Tensor
 from robustlab.evaluation.battery import Entry
 from robustlab.evaluation.checks import check
 from robustlab.evaluation.metrics import Verdicts
-from robustlab.evaluation.outcome import Outcome
+from robustlab.evaluation.outcome import Outcome, spread
 
 FORMAT = 1
 Row = dict[str, Any]
@@ -50,7 +50,7 @@ def assemble(done: list[tuple[Entry, Outcome]], class_names: list[str], pi: floa
     results = Results(notes=list(check(done)))
     groups: dict[tuple[str, str | None, str], list[tuple[Entry, Verdicts]]] = defaultdict(list)
     for entry, outcome in done:
-        results.examples[entry.id, entry.threat] = outcome.clean, outcome.attacked[: len(outcome.clean)], *outcome.views
+        results.examples[entry.id, entry.threat] = outcome.clean, spread(outcome.attacked), *outcome.views
         norm, eps = entry.spec.ball or (None, entry.spec.options.get("eps"))
         for model, verdicts in outcome.verdicts.items():
             if entry.threat == "adaptive":

@@ -16,13 +16,11 @@ from robustlab.data import Split
 from robustlab.errors import require
 from robustlab.evaluation.battery import Entry
 from robustlab.evaluation.metrics import VerdictMetric
-from robustlab.evaluation.outcome import Outcome
+from robustlab.evaluation.outcome import Outcome, spread
 from robustlab.images import as_float
 from robustlab.pipeline import is_composite
 from robustlab.processes import gather, process_rank
 from robustlab.progress import bar
-
-EXAMPLES = 6
 
 
 @dataclass
@@ -99,7 +97,7 @@ class Scorer:
                     metric.update(*(part[share] for part in parts))
                 if entry.threat in self.sources:
                     copied += int(is_right(self.sources[entry.threat].model(images), labels)[share].sum())
-                wanted = torch.isin(batch, index if self.settings.save_images else index[:EXAMPLES])
+                wanted = torch.isin(batch, index if self.settings.save_images else spread(index))
                 kept |= dict(zip(batch[wanted].tolist(), map(torch.clone, attacked[wanted].cpu()), strict=True))
                 progress.update(len(batch))
         details = {name: _details(gather(ledgers[name if direct else "shared"])) for name in names}
@@ -108,11 +106,11 @@ class Scorer:
             shared["substitute_accuracy"] = sum(gather(copied)) / len(index)
         kept = {position: image for part in gather(kept) for position, image in part.items()}
         attacked = torch.stack([kept[position] for position in sorted(kept)])
-        views = self.model.views(attacked[:EXAMPLES].to(self.device)) if is_composite(self.model) else []
+        views = self.model.views(spread(attacked).to(self.device)) if is_composite(self.model) else []
         return Outcome(
             {name: metric.verdicts() for name, metric in metrics.items()},
             {name: fields | shared for name, fields in details.items()},
-            as_float(data.images[index[:EXAMPLES]].cpu()),
+            as_float(data.images[spread(index)].cpu()),
             attacked,
             [view.cpu() for view in views],
         )

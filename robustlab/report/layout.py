@@ -45,7 +45,7 @@ def worst_case_table(results: Results) -> Table:
             row["model"],
             *_figures(row),
             str(len(row["attacks"])),
-            "yes" if row["adaptive"] else "no",
+            "no" if not row["adaptive"] else "some" if row["budget"] == "all" else "yes",
         ]
         for row in sorted(results.worst_case, key=lambda row: row["budget"] == "all")
         if row["adaptive"] or (row["budget"] == "all" and len(row["attacks"]) > 1)
