@@ -71,7 +71,7 @@ def test_a_padding_sampler_counts_each_image_once(model, batch, tmp_path):
 
 def test_the_documented_example_keeps_its_best_checkpoint_and_pictures(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    robust, *_, best = runpy.run_path(str(ROOT / "examples/own_lightning_code.py"))["callbacks"]
+    robust, _, _, best = runpy.run_path(str(ROOT / "examples/own_lightning_code.py"))["callbacks"][:4]
     assert best.best_model_score >= robust.results.rows[0]["robust"] > 0.2
     assert (
         best.best_model_path.endswith("best-robust.ckpt") and len(list(tmp_path.glob("runs/mine/examples/*.png"))) == 3
