@@ -12,7 +12,7 @@ from datamodules.drawn_signs import DrawnSigns
 class Mine(pl.LightningModule):
     def __init__(self) -> None:
         super().__init__()
-        self.front, self.back = torch.nn.Conv2d(3, 8, 4, 4).requires_grad_(False), torch.nn.Linear(512, 12)
+        self.front, self.back = torch.nn.Conv2d(3, 32, 4, 4).requires_grad_(False), torch.nn.Linear(2048, 12)
 
     def forward(self, images: torch.Tensor) -> torch.Tensor:  # images in [0, 1]; normalise in here
         return self.back(self.front(4 * images - 1).relu().flatten(1))
@@ -24,9 +24,10 @@ class Mine(pl.LightningModule):
         pass
 
     def configure_optimizers(self) -> Any:
-        return torch.optim.Adam(self.back.parameters(), 0.01)
+        return torch.optim.Adam(self.back.parameters(), 0.003)
 
 
+pl.seed_everything(0)
 attacks = ["pgd:eps=4/255,steps=10"]
 callbacks = [robustlab.RobustAccuracy(attacks, limit=256), robustlab.ExampleGallery(attacks)]
 callbacks += [robustlab.FrozenFrontCheck(), robustlab.BestRobustCheckpoint()]

@@ -51,6 +51,12 @@ def private_environment(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """No test depends on which others ran before it in the same process."""
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def signs():
     data = DrawnSigns(1200, 48, 48)
