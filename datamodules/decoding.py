@@ -61,10 +61,9 @@ def decode(samples: Sequence[Sample], shape: Sequence[int], title: str) -> Split
         )
 
     def write(file: BinaryIO) -> None:
-        header = {"descr": "|u1", "fortran_order": False, "shape": (len(samples), *shape)}
-        np.lib.format.write_array_header_1_0(file, header)
         for sample in bar(f"reading {title}", len(samples), samples):
             file.write(_decode(sample, shape).tobytes())
 
-    images = np.load(cached(f"images-{key.hexdigest()[:32]}.npy", write), mmap_mode="c")
-    return Split(torch.from_numpy(images), torch.tensor([sample.label for sample in samples], dtype=torch.long))
+    labels = torch.tensor([sample.label for sample in samples], dtype=torch.long)
+    with cached(f"images-{key.hexdigest()[:32]}.uint8", write).open("rb") as file:
+        return Split.mapped(file, shape, torch.uint8, labels)

@@ -1,14 +1,19 @@
 """What studies and batteries expect of a data set."""
 
 import hashlib
-from dataclasses import dataclass
-from typing import Any, Protocol
+import mmap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import IO, Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from robustlab.errors import require
+
+CHUNK_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -17,12 +22,32 @@ class Split:
 
     images: Tensor
     labels: Tensor
+    mapping: mmap.mmap | None = field(default=None, repr=False, compare=False)
+
+    @classmethod
+    def mapped(cls, file: IO[bytes], shape: Sequence[int], dtype: torch.dtype, labels: Tensor) -> "Split":
+        """Images that stay in `file`. Changing them does not change the file."""
+        if not len(labels):
+            return cls(torch.empty(0, *shape, dtype=dtype), labels)
+        mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        with torch.inference_mode(False):
+            images = torch.frombuffer(mapping, dtype=dtype)
+            return cls(images.view(len(labels), *shape), labels, mapping)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Split, (self.images, self.labels)
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getitem__(self, index: Tensor | slice) -> "Split":
+        if self.mapping and not self.images._version and hasattr(mmap, "MADV_DONTNEED"):
+            self.mapping.madvise(mmap.MADV_DONTNEED)  # hand back the pages read so far, none of which was changed
         return Split(self.images[index], self.labels[index])
+
+    def chunks(self) -> Iterator["Split"]:
+        size = max(CHUNK_BYTES * len(self) // max(self.images.nbytes, 1), 1)
+        return (self[first : first + size] for first in range(0, len(self), size))
 
     @classmethod
     def join(cls, parts: list["Split"]) -> "Split":
@@ -46,7 +71,7 @@ class Split:
 
     def digest(self) -> str:
         digest = hashlib.sha256()
-        for tensor in (self.images, self.labels):
+        for tensor in chain((chunk.images for chunk in self.chunks()), [self.labels]):
             digest.update(tensor.detach().cpu().contiguous().numpy().data)
         return digest.hexdigest()
 

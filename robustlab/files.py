@@ -34,6 +34,11 @@ def write_text(path: Path, text: str) -> None:
         file.write(text.encode())
 
 
+def contents(folder: Path) -> set[str]:
+    """The names in a folder, if it exists, without the hidden ones."""
+    return {path.name for path in folder.iterdir() if not path.name.startswith(".")} if folder.exists() else set()
+
+
 def cache_folder() -> Path:
     return Path(os.environ.get("ROBUSTLAB_CACHE") or user_cache_path("robustlab"))
 

@@ -55,8 +55,8 @@ def fit_image(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 
 def as_float(images: Tensor) -> Tensor:
-    return images.float() / 255 if images.dtype == torch.uint8 else images.float()
+    return images.float().div_(255) if images.dtype == torch.uint8 else images.float()
 
 
 def as_bytes(images: Tensor) -> Tensor:
-    return images if images.dtype == torch.uint8 else (images.detach() * 255).round().clamp(0, 255).to(torch.uint8)
+    return images if images.dtype == torch.uint8 else (images.detach() * 255).round_().clamp_(0, 255).to(torch.uint8)

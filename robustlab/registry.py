@@ -1,4 +1,4 @@
-"""Names for studies, models, networks and data sets, resolved through package entry points.
+"""Names for studies, models, networks, data sets, views and sensors, resolved through package entry points.
 
 A checkpoint holds these names and never an import path, so opening one can only run code that the user installed
 or imported.
@@ -14,10 +14,10 @@ from typing import Any, Literal, TypeVar
 
 from robustlab.errors import UserError, unknown
 
-Kind = Literal["studies", "recipes", "models", "networks", "datamodules"]
+Kind = Literal["studies", "recipes", "models", "networks", "datamodules", "views", "sensors"]
 T = TypeVar("T")
 
-_SINGULAR = {"studies": "study", "models": "model", "networks": "network", "datamodules": "data set"}
+_SINGULAR = {"studies": "study", "datamodules": "data set"}
 _imported: dict[tuple[Kind, str], Any] = {}
 
 
@@ -27,7 +27,7 @@ def _installed(kind: Kind) -> dict[str, EntryPoint]:
 
 
 def register(kind: Kind, name: str) -> Callable[[T], T]:
-    """Decorator that names a class of your own, for modules loaded with `--import`."""
+    """Decorator that names a class or function of your own, for modules loaded with `--import`."""
 
     def add(part: T) -> T:
         _imported[kind, name] = part
@@ -55,6 +55,6 @@ def resolve(kind: Kind, name: str) -> Any:
     if (kind, name) in _imported:
         return _imported[kind, name]
     if not (point := _installed(kind).get(name) or _installed(kind).get(name.lower())):
-        error = unknown(_SINGULAR.get(kind, kind), name, names(kind))
+        error = unknown(_SINGULAR.get(kind, kind[:-1]), name, names(kind))
         raise UserError(f"{error} (a class of your own needs an entry point or --import MODULE)")
     return point.load()

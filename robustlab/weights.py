@@ -1,6 +1,7 @@
 """Weights that were saved elsewhere: bare state dicts, safetensors files and torchvision's."""
 
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -12,9 +13,8 @@ from robustlab.networks.model import Model
 WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
 
 
-def read_state_dict(path: Path, network: nn.Module) -> dict[str, Tensor]:
+def state_dict_in(weights: Any, path: Path, network: nn.Module) -> dict[str, Tensor]:
     """Out of any wrapper such as `state_dict`, and without any prefix such as `module.` that `network` lacks."""
-    weights = read_file(path)
     while isinstance(weights, dict) and (key := next((k for k in WRAPPERS if isinstance(weights.get(k), dict)), None)):
         weights = weights[key]
     tensors = isinstance(weights, dict) and weights and all(isinstance(value, Tensor) for value in weights.values())
@@ -25,29 +25,31 @@ def read_state_dict(path: Path, network: nn.Module) -> dict[str, Tensor]:
     return weights
 
 
-def _load_pretrained(network: nn.Module, name: str, source: str) -> None:
-    """From a file, or `torchvision` for its ImageNet weights. A last layer for other classes is left as it is."""
-    if source == "torchvision":
-        from torchvision.models import get_model_weights
+def _torchvision_weights(name: str) -> dict[str, Tensor]:
+    from torchvision.models import get_model_weights
 
-        try:
-            weights = dict(get_model_weights(name)["IMAGENET1K_V1"].get_state_dict(check_hash=True))
-        except (OSError, ValueError) as error:
-            raise UserError(f"could not get torchvision's weights for {name} ({error}); name a file instead") from None
-    else:
-        weights = read_state_dict(Path(source), network)
+    try:
+        return dict(get_model_weights(name)["IMAGENET1K_V1"].get_state_dict(check_hash=True))
+    except (OSError, ValueError) as error:
+        raise UserError(f"could not get torchvision's weights for {name} ({error}); name a file instead") from None
+
+
+def _load_pretrained(network: nn.Module, weights: dict[str, Tensor], source: Path) -> None:
+    """A last layer for other classes is left as it is."""
     last, layer = layers_of(network).popitem()
     for key, own in layer.state_dict(prefix=f"{last}.").items():
         if key in weights and weights[key].shape != own.shape:
             weights[key] = own
-    load_weights(network, weights, Path(source))
+    load_weights(network, weights, source)
 
 
 def load_start(model: Model, source: str) -> None:
     """First weights for training: the main model of one of our runs or checkpoints, or else pretrained ones."""
     path = Path(source)
-    if source == "torchvision" or not (path.is_dir() or "format" in read_file(path)):
-        return _load_pretrained(model.network, model.config["network"], source)
+    if source == "torchvision":
+        return _load_pretrained(model.network, _torchvision_weights(model.config["network"]), path)
+    if not path.is_dir() and "format" not in (content := read_file(path)):
+        return _load_pretrained(model.network, state_dict_in(content, path, model.network), path)
     theirs = getattr(ours := read(path).model, "main", ours)
     differing = [key for key, value in model.config.items() if theirs.config.get(key) != value]
     require(not differing, f"{source} differs from this model in its {', '.join(differing)}")

@@ -5,9 +5,10 @@ from torch.nn import functional as F
 
 from robustlab.attacks.losses import margin
 from robustlab.attacks.spec import parse
+from robustlab.evaluation.passes import attacked, outputs
 from robustlab.networks.layers import layers_of
 from robustlab.networks.model import Model
-from semirobust.protocol import Protocol, attacked, outputs
+from semirobust.protocol import Protocol
 from semirobust.readout import Readout
 
 FEATURES, STEPS = 1024, 20

@@ -1,32 +1,18 @@
 """The study's three plots."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from matplotlib.figure import Figure
-
-from robustlab.files import atomic
+from robustlab.report.pictures import saved_figure
 from semirobust.findings import Finding
 
 ESTIMATORS = {"copula": "Gaussian copula", "edge": "EDGE"}
-
-
-@contextmanager
-def _plot(path: Path, panes: int, title: str) -> Iterator[Any]:
-    figure = Figure(figsize=(7.5, 3.6), layout="constrained")
-    figure.suptitle(title, fontsize=10)
-    yield figure.subplots(1, panes, squeeze=False)[0]
-    with atomic(path) as file:
-        figure.savefig(file, format="png", dpi=150)
 
 
 def draw(findings: list[Finding], target: float, folder: Path, title: str) -> None:
     """`target` is the robust model's validation accuracy, from which each trial's Diff is taken."""
     findings = sorted(findings, key=lambda finding: finding.depth)
     depths = [finding.depth for finding in findings]
-    with _plot(folder / "accuracy-against-the-size-of-the-back.png", 1, title) as (axes,):
+    with saved_figure(folder / "accuracy-against-the-size-of-the-back.png", 1, title) as (axes,):
         for name, label, style in ("robust", "Acc*", "_--"), ("tuned", "Acc~", "o-"), ("joined", "Acc_sr", "s:"):
             axes.plot(
                 depths, [100 * finding.scores[name]["attacked"] for finding in findings], style, label=label, ms=8
@@ -37,14 +23,16 @@ def draw(findings: list[Finding], target: float, folder: Path, title: str) -> No
     layers = deepest.rho() or deepest.information["trial 1"]
     if not layers:
         return
-    with _plot(folder / "rho-by-layer.png", 2, title + ("" if deepest.rho() else "; trial 1, not converged")) as panes:
+    with saved_figure(
+        folder / "rho-by-layer.png", 2, title + ("" if deepest.rho() else "; trial 1, not converged")
+    ) as panes:
         for axes, (name, label) in zip(panes, ESTIMATORS.items(), strict=True):
             for key, style, legend in (name, "o-", "measured"), (f"{name}_shuffled", "x--", "shuffled"):
                 axes.plot(list(layers), [figures[key] for figures in layers.values()], style, label=legend)
             axes.set(title=label, xlabel="layer", ylabel="bits")
             axes.tick_params("x", rotation=45 if len(layers) > 5 else 0, labelsize=8)
             axes.legend()
-    with _plot(folder / "rho-against-diff.png", 2, title + "; the last layer, a point for each trial") as panes:
+    with saved_figure(folder / "rho-against-diff.png", 2, title + "; the last layer, a point for each trial") as panes:
         for axes, (name, label) in zip(panes, ESTIMATORS.items(), strict=True):
             for finding in findings:
                 last = [list(finding.information[f"trial {n + 1}"].values())[-1] for n in range(len(finding.trials))]

@@ -1,23 +1,19 @@
 """How the study attacks: afresh against each model, or once against the normal model and then stored."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-from robustlab.attacks.engine import Target
-from robustlab.attacks.guard import is_right, isolated
 from robustlab.attacks.spec import parse
-from robustlab.attacks.victim import Ledger
 from robustlab.data import Data, Split
 from robustlab.errors import require
 from robustlab.evaluation.battery import entries_of
+from robustlab.evaluation.passes import accuracy, attacked, outputs
 from robustlab.evaluation.runner import run_battery
 from robustlab.evaluation.scoring import Settings
 from robustlab.images import as_float
 from robustlab.networks.model import Model
-from robustlab.processes import gather, process_rank
-from robustlab.progress import bar
 from robustlab.training.run import Run
 
 
@@ -44,33 +40,6 @@ class ProtocolSettings:
         entries_of([self.attack, self.stored or self.attack])
         require(parse(self.validation).ball, "protocol.validation must be an attack with an eps")
         require(all(n is None or n >= 1 for n in (self.limit, self.validation_limit)), "a limit must be at least 1")
-
-
-def attacked(model: nn.Module, data: Split, spec: str, device: torch.device, **changes: float) -> Split:
-    """The images attacked for their whole budget, unless the attack's nature is to stop at the boundary."""
-    (rank, processes), parsed = process_rank(), parse(spec)
-    parsed = replace(parsed, options=parsed.options | changes)
-    size = Settings().batch_size_for(data, device)
-    batches, parts = torch.arange(len(data)).tensor_split(processes)[rank].split(size), [as_float(data.images[:0])]
-    with isolated(model.to(device), device, 0):
-        target = Target(model, as_float(data.images[:4].to(device)), data.labels[:4].to(device))
-        for index in bar(spec, len(batches), filter(len, batches)):
-            images, labels, ledger = as_float(data.images[index].to(device)), data.labels[index].to(device), Ledger()
-            if parsed.kind.search == "boundary":
-                images = target.adaptive(parsed, images, labels, target.judge(images, labels, ledger), 0, ledger)[0]
-            else:
-                images = target.full_strength(parsed, images, labels, 0, ledger)
-            parts.append(images.cpu())
-    return Split(torch.cat(gather(torch.cat(parts))), data.labels)
-
-
-def outputs(model: nn.Module, data: Split, device: torch.device) -> Tensor:
-    with isolated(model.to(device), device, 0), torch.no_grad():
-        return torch.cat([model(as_float(batch.to(device))).cpu() for batch in data.images.split(256)])
-
-
-def accuracy(model: nn.Module, data: Split, device: torch.device) -> float:
-    return int(is_right(outputs(model, data, device), data.labels).sum()) / len(data)
 
 
 class _Stretched(nn.Module):

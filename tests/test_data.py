@@ -1,6 +1,7 @@
 """Data sets, in the layouts and states that users really have them in."""
 
 import hashlib
+import pickle
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,11 +14,14 @@ import torch
 from PIL import Image
 
 from datamodules import decoding, gtsrb_layouts
+from datamodules.cifar import CIFAR10
 from datamodules.folder import ImageFolder
 from datamodules.gtsrb import GTSRB
 from datamodules.lisa import GTSRBWithLISA
 from robustlab import UserError, batches, files
+from robustlab.data import Split
 from robustlab.images import read_image
+from robustlab.spool import Spool
 
 IDS = [14, 2]
 COLUMNS = "Width;Height;Roi.X1;Roi.Y1;Roi.X2;Roi.Y2;ClassId"
@@ -226,3 +230,29 @@ def test_the_real_sets_have_their_published_sizes(real_data):
     assert counts == {"train": 14880, "val": 972, "test": 3888}
     data = loaded(GTSRBWithLISA(real_data("us-stop-signs.zip") / "lisa-stop", root=real_data("gtsrb12.zip")))
     assert sum(int((split.labels == 0).sum()) for split in (data.train, data.val, data.test)) == 1649
+
+
+def test_a_spool_gives_back_its_batches_and_keeps_changes_made_in_place(batch):
+    whole = Split(*batch)
+    split = Spool([whole[:5], whole[5:]]).split()
+    assert split.digest() == whole.digest() == pickle.loads(pickle.dumps(split)).digest()
+    split.images[3] = 0
+    assert not split[torch.tensor([3])].images.any() and not split[torch.tensor([3])].images.any()
+    with pytest.raises(UserError, match="differ"):
+        Spool([whole, Split(batch[0][..., :8], batch[1])])
+
+
+def test_torchvisions_cifar_folder_is_read_only_if_its_checksums_hold(tmp_path, monkeypatch):
+    (folder := tmp_path / "cifar-10-batches-py").mkdir()
+    planes = np.random.default_rng(0).integers(0, 256, (30, 3, 32, 32), np.uint8)
+    batch, sums = {"data": planes.reshape(30, -1), "labels": list(range(10)) * 3}, {}
+    for name, content in {"train": batch, "test": batch, "meta": {"label_names": list("abcdefghij")}}.items():
+        (folder / name).write_bytes(pickle.dumps(content))
+        sums[name] = hashlib.md5(pickle.dumps(content)).hexdigest()
+    with pytest.raises(UserError, match="incomplete or damaged"):
+        CIFAR10(tmp_path).setup()
+    monkeypatch.setattr(CIFAR10.source, "train_list", [["train", sums["train"]]])
+    monkeypatch.setattr(CIFAR10.source, "test_list", [["test", sums["test"]]])
+    monkeypatch.setattr(CIFAR10.source, "meta", {"filename": "meta", "key": "label_names", "md5": sums["meta"]})
+    (data := CIFAR10(folder)).setup()
+    assert np.array_equal(data.test.images, planes) and (len(data.train), len(data.val)) == (20, 10)

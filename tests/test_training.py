@@ -1,5 +1,6 @@
 """Objectives, recipes, resuming, several processes and W&B."""
 
+import copy
 import json
 import os
 import signal
@@ -20,6 +21,8 @@ from robustlab.batches import Batches
 from robustlab.classifier import Classifier, ClassifierSettings
 from robustlab.cli.recipes import shipped_recipes
 from robustlab.training.adversary import Adversary
+from robustlab.training.augment import Augment
+from robustlab.training.muon import Muon
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -57,6 +60,14 @@ def test_each_objective_hardens_the_model(model, signs, batch, objective):
     assert robustlab.evaluate(model, batch, [attack]).rows[0]["robust"] > before + 0.1
 
 
+def test_dimming_darkens_its_share_and_never_brightens():
+    images = torch.rand(400, 3, 8, 8) * torch.tensor([1, 0.1]).repeat(200).view(-1, 1, 1, 1)
+    deviations = Augment(warp=0, light=0, dim=0.5)(images).std((1, 2, 3))
+    dimmed = deviations[::2][deviations[::2] < 0.2]
+    assert 70 < len(dimmed) < 130 and dimmed.min() >= 0.06 and dimmed.max() <= 0.14
+    assert torch.allclose(deviations[1::2], images[1::2].std((1, 2, 3)))
+
+
 def test_eps_rises_over_the_ramp():
     assert [Adversary(0.1, ramp=0.5).eps_at(done) for done in (0, 0.25, 0.5, 1)] == [0, 0.05, 0.1, 0.1]
 
@@ -78,6 +89,7 @@ def test_every_recipe_runs_when_shortened(recipe, tmp_path):
     flags += ["--trainer.max_steps=1", "--evaluation.battery=null", "--evaluation.attacks=[clean]"]
     if recipe.startswith("kemlp"):
         flags += ["--main.width=2", *["--sensors.width=2"] * ("pgd" not in recipe)]
+        flags += ["--rules=signs-robust"] * recipe.endswith(("43", "cifar10"))  # their own name other classes
     else:
         flags += ["--normal.width=2", "--normal.start_from=null", "--trials.count=1", "--analysis.gamma=0"]
         flags += ["--analysis.features=64", "--protocol.attack=fgsm:eps=0.1"]
@@ -167,3 +179,25 @@ def test_a_failing_wandb_harms_nothing(run, tmp_path, monkeypatch, capsys):
     cli.main(["train", os.fspath(run / "config.yaml"), "--wandb.mode=offline", f"--out={tmp_path}"])
     assert "W&B failed" in capsys.readouterr().err
     assert same_weights(run, tmp_path) and (tmp_path / "metrics.jsonl").exists()
+
+
+def test_muon_takes_steps_of_one_size_in_every_direction_and_resumes():
+    def start():
+        torch.manual_seed(0)
+        layer = torch.nn.Conv2d(4, 6, 3).to(memory_format=torch.channels_last)
+        return layer, Muon(list(layer.parameters()), {layer.weight}, 0.01, 0)
+
+    def step(layer, optimizer):
+        optimizer.zero_grad()
+        optimizer.step(lambda: (layer(images) ** 2 * 2.0 ** torch.arange(6)[:, None, None]).sum().backward())
+
+    images, (layer, optimizer), (other, resumed) = torch.randn(32, 4, 5, 5), start(), start()
+    step(layer, optimizer)
+    sizes = torch.linalg.svdvals((layer.weight - other.weight).flatten(1)) / (0.2 * 0.01 * 6)
+    assert sizes.min() > 0.6 and sizes.max() < 1.25
+    assert torch.allclose((layer.bias - other.bias).abs(), torch.tensor(0.01), atol=1e-4)  # AdamW's first step
+    other.load_state_dict(layer.state_dict())
+    resumed.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+    step(layer, optimizer)
+    step(other, resumed)
+    assert torch.equal(layer.weight, other.weight)

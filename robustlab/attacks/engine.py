@@ -92,6 +92,10 @@ class Target:
         ledger.notes.update(self.notes)
         return attacked, standing
 
+    def worst_case(self, spec: Spec, images: Tensor, labels: Tensor, seed: int) -> Tensor:
+        """The images of `adaptive`, for callers that keep no account."""
+        return self.adaptive(spec, images, labels, self.judge(images, labels, Ledger()), seed, Ledger())[0]
+
     @torch.no_grad()
     def judge(self, images: Tensor, labels: Tensor, ledger: Ledger) -> Tensor:
         ledger.forward += len(images)
@@ -155,6 +159,4 @@ def attack(model: nn.Module, images: Tensor, labels: Tensor, spec: str, seed: in
     device, parsed = device_of(model, images.device), parse(spec)
     with isolated(model, device, seed):
         pixels, classes = as_float(images.detach().to(device)).clamp(0, 1), labels.to(device, torch.long, copy=True)
-        target, ledger = Target(model, pixels, classes), Ledger()
-        right = target.judge(pixels, classes, ledger)
-        return target.adaptive(parsed, pixels, classes, right, seed, ledger)[0].to(images.device)
+        return Target(model, pixels, classes).worst_case(parsed, pixels, classes, seed).to(images.device)

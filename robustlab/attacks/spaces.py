@@ -29,6 +29,8 @@ def unit(batch: Tensor) -> Tensor:
 def eight_bit(images: Tensor) -> Tensor:
     """Clipped and rounded as a saved image would be, with the gradient passing through the rounding."""
     images = images.clamp(0, 1)
+    if not images.requires_grad:
+        return images.mul_(255).round_().div_(255)
     return (images.detach() * 255).round() / 255 + (images - images.detach())
 
 

@@ -104,6 +104,10 @@ class _Campaign:
             )
             self.best.merge(image, so_far[image])
 
+    def rough(self, squares: Found) -> Tensor:
+        """The images on which that search keeps up with the gradients."""
+        return squares.loss - self.clean_margin >= ROUGH * self.gain
+
     def nearest(self, most: int, near: Tensor) -> Tensor:
         return (self.left.argsort(dim=1, stable=True).argsort(1) < most) & (self.left < near[:, None])
 
@@ -120,7 +124,7 @@ def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: fl
         campaign.climb(campaign.nearest(1, everyone * torch.inf), CosineSteps(SCOUT_STEPS, eps), way=way)
     squares = Found.nothing(images)
     campaign.query(everyone, PROBE, squares, fresh=True)
-    rough = squares.loss - campaign.clean_margin >= ROUGH * campaign.gain
+    rough = campaign.rough(squares)
     for number, plan in enumerate(ROUNDS):
         chosen = campaign.nearest(plan.most, torch.where(rough, plan.near_if_rough, plan.near))
         campaign.climb(chosen, plan.rule(plan.steps, 2 * eps), range(10 * number, 10 * number + plan.restarts))
@@ -133,8 +137,7 @@ def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: fl
         left = campaign.left.amin(1).minimum(1 - gained / lead)
         # A random search gains about as the root of its queries, so this is what its whole budget could reach.
         ahead = (gained > campaign.gain) & (gained * (5000 / queries.start) ** 0.5 > lead)
-        rough = gained >= ROUGH * campaign.gain
-        campaign.query(blind | ahead | (rough & (left < near)), queries, squares)
+        campaign.query(blind | ahead | (campaign.rough(squares) & (left < near)), queries, squares)
     if int(campaign.best.beaten.sum()) > beaten:
         victim.ledger.notes.add("A gradient-free search broke images that gradients could not: gradients are masked.")
     return campaign.best.points

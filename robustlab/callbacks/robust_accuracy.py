@@ -1,7 +1,7 @@
 """A battery as a Lightning callback."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import torch
 from torch import nn
 from torch.utils.data import DistributedSampler
 
-from robustlab.attacks.guard import check_input
 from robustlab.data import Split
 from robustlab.errors import require
 from robustlab.evaluation.api import as_split
@@ -21,6 +20,7 @@ from robustlab.evaluation.scoring import Settings
 from robustlab.images import as_bytes
 from robustlab.processes import gather
 from robustlab.report.metric_names import scalars
+from robustlab.spool import Spool
 
 
 class RobustAccuracy(pl.Callback):
@@ -49,9 +49,10 @@ class RobustAccuracy(pl.Callback):
         self.entries, self.settings = choose(battery, attacks, threat, default="quick"), Settings(**settings)
         transfer = any(entry.threat.startswith("transfer") for entry in self.entries)
         require(not transfer, "the transfer threats need substitutes; run them with evaluate.py")
-        self.model = model
+        limits = [self.settings.limit or entry.limit or 0 for entry in self.entries]
+        self.model, self.limit = model, max(limits) if all(limits) else None
         self.results: Results | None = None
-        self._seen: list[Split] = []
+        self._seen: Spool | None = None
         self._room: int | None = None
 
     def on_validation_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
@@ -63,22 +64,22 @@ class RobustAccuracy(pl.Callback):
     def on_validation_batch_start(
         self, trainer: pl.Trainer, pl_module: pl.LightningModule, batch: Any, batch_idx: int, dataloader_idx: int = 0
     ) -> None:
-        if dataloader_idx:
+        if dataloader_idx or self._seen is None:
             return
         split = as_split(batch)[: self._room]
         if not len(split):
             return
-        check_input(split.images, split.labels)
         self._room = self._room and self._room - len(split)
-        self._seen.append(Split(split.images.to("cpu", copy=True), split.labels.to("cpu", copy=True)))
-        if self.settings.limit and sum(map(len, self._seen)) > 2 * self.settings.limit:
-            self._seen = [self._sample(self._seen)]
+        self._seen.add(split)
+        if self.limit and len(self._seen) > 2 * self.limit:
+            self._seen = self._sample(self._seen)
 
     on_test_batch_start = on_validation_batch_start
 
     def on_validation_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         if not trainer.sanity_checking:
             self._finish(pl_module, "val")
+        self._seen = None
 
     def on_test_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         self._finish(pl_module, "test")
@@ -88,20 +89,26 @@ class RobustAccuracy(pl.Callback):
         if isinstance(loaders, dict):
             loaders = list(loaders.values())
         sampler = getattr(loaders[0] if isinstance(loaders, list | tuple) else loaders, "sampler", None)
-        self._seen, self._room = [], None
+        self._seen, self._room = Spool(), None
         if isinstance(sampler, DistributedSampler):
             self._room = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))  # type: ignore[arg-type]
 
-    def _sample(self, parts: list[Split]) -> Split:
+    def _sample(self, seen: Spool) -> Spool:
         """Order by a seeded hash of the pixels, so that neither ranks nor shuffling change which images are used."""
-        split = Split.join(parts)
-        keys = [zlib.crc32(image, self.settings.seed) for image in as_bytes(split.images).contiguous().numpy()]
-        return split[torch.tensor(keys).argsort(stable=True)[: self.settings.limit]]
+        split, seed = seen.split(), self.settings.seed
+        keys = [zlib.crc32(image, seed) for chunk in split.chunks() for image in as_bytes(chunk.images).numpy()]
+        return Spool(split[index] for index in torch.tensor(keys).argsort(stable=True)[: self.limit].split(64))
+
+    def _from_every_rank(self) -> Iterator[Split]:
+        chunks = self._seen.split().chunks() if self._seen else ()
+        mine = (Split(chunk.images.clone(), chunk.labels) for chunk in chunks)  # pickling a view sends the whole file
+        while parts := [part for part in gather(next(mine, None)) if part]:
+            yield from parts
 
     def _finish(self, module: pl.LightningModule, prefix: str) -> None:
         with torch.inference_mode(False):
-            data = self._sample([part for parts in gather(self._seen) for part in parts])
-        self._seen = []
+            data = self._sample(Spool(self._from_every_rank())).split()
+        self._seen = None
         self.results = run_battery(self.model(module), data, self.entries, self.settings)
         self.report(module, self.results, prefix)
 

@@ -1,7 +1,7 @@
 """`robustlab evaluate`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -18,7 +18,7 @@ from robustlab.data import Data, Split
 from robustlab.errors import require
 from robustlab.evaluation.battery import choose, entries_of
 from robustlab.evaluation.scoring import Settings
-from robustlab.files import claim, file_hash, write_text
+from robustlab.files import claim, contents, file_hash, write_text
 from robustlab.processes import agreed
 from robustlab.progress import is_first_process, say
 from robustlab.text import plain_name
@@ -55,7 +55,7 @@ def _keep_own_classes(data: Data, class_names: list[str]) -> None:
 
     def renumbered(split: Split) -> Split:
         labels = numbers[split.labels]
-        whole = Split(split.images, labels)
+        whole = replace(split, labels=labels)
         return whole if (labels >= 0).all() else whole[labels >= 0]  # a streamed split stays on disk
 
     data.train, data.val, data.test = map(renumbered, (data.train, data.val, data.test))
@@ -73,8 +73,7 @@ def _folder(given: Path | None, home: Path, name: str, request: dict[str, Any]) 
         return not (folder / "report.html").exists()
 
     if given:
-        empty = not given.exists() or all(path.name.startswith(".") for path in given.iterdir())
-        require(empty or same(given), f"{given} already holds other results; choose another --out")
+        require(not contents(given) or same(given), f"{given} already holds other results; choose another --out")
         return given
     folders = (home / "evaluations" / f"{name}-{number}" for number in count(1))
     return next(folder for folder in folders if not folder.exists() or (same(folder) and unfinished(folder)))
@@ -114,7 +113,8 @@ def main(argv: list[str]) -> None:
     source, data, flags = open_checkpoint(Path(argv[0]), argv[1:])
     settings = Settings(**{name: flags[name] for name in vars(Settings())})
     masks = [entry.spec.options.get("mask") for entry in flags.entries]
-    request = identity(source, data) | {"version": version("robustlab"), "entries": [e.plain() for e in flags.entries]}
+    about = identity(source, data)
+    request = about | {"version": version("robustlab"), "entries": [e.plain() for e in flags.entries]}
     request |= {"settings": asdict(settings) | {"batch_size": None}, "model": source.model.config}
     request = json.loads(json.dumps(request | {"masks": [file_hash(mask) for mask in masks if mask]}))
     flags.trainer.placement()
@@ -137,6 +137,7 @@ def main(argv: list[str]) -> None:
         device=device,
         tracker=tracker,
         prefix=prefix,
+        about=about,
     )
     tracker.finish(source.path)
     if is_first_process():

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from robustlab.checkpoint import Checkpoint, load_weights
+from robustlab.checkpoint import Checkpoint, load_weights, read_file
 from robustlab.data import Data
 from robustlab.networks.model import Model
-from robustlab.weights import read_state_dict
+from robustlab.weights import state_dict_in
 
 
 def read_outside(
@@ -13,5 +13,5 @@ def read_outside(
 ) -> Checkpoint:
     """Its classes are taken to be the data's, in the data's order."""
     model = Model(network, data.class_names, data.test.images.shape[1:], width, mean, std)
-    load_weights(model.network, read_state_dict(path, model.network), path)
+    load_weights(model.network, state_dict_in(read_file(path), path, model.network), path)
     return Checkpoint(model.eval(), {}, path)

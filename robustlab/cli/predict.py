@@ -30,6 +30,8 @@ def _lines(path: Path, answer: dict[str, Any]) -> str:
     if "main" in answer:
         lines.append(f"  main model: {answer['main']} ({answer['main_probability']:.1%})")
         lines += [f"  {stance}: {rule}" for stance in ("agreed", "overruled", "objected") for rule in answer[stance]]
+        flips = "more than there are" if answer["flips"] is None else answer["flips"]
+        lines.append(f"  sensors that must flip to change it: {flips}")
     return "\n".join(lines)
 
 

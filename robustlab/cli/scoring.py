@@ -67,8 +67,10 @@ def score(
     device: torch.device,
     tracker: Tracker,
     prefix: str,
+    about: dict[str, Any] | None = None,
 ) -> None:
-    about, substitutes = identity(source, data), {}
+    """`about` is the `identity`, if the caller has it already."""
+    about, substitutes = about or identity(source, data), {}
     if threats := [entry.threat for entry in entries if entry.threat.startswith("transfer")]:
         require("substitute" in source.record, "the transfer threats need a checkpoint that was trained here")
         require(len(data.train) and len(data.val), "the transfer threats need training images for their substitutes")
@@ -77,7 +79,7 @@ def score(
         substitutes = train_substitutes(run, source.model, _main_settings(source), data, threats, key)
 
     def save(results: Results) -> None:
-        results.about |= about | {"panels": source.record.get("panels", {}) | results.about["panels"]}
+        results.about |= about | {"panels": results.about["panels"] | source.record.get("panels", {})}
         results.plots = sorted(source.path.parent.glob("plots/*.png")) if "panels" in source.record else []
         if note := about["data"].get("note"):
             results.notes.append(note)

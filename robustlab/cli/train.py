@@ -14,7 +14,7 @@ from robustlab.cli.flags import Parser, open_data, start
 from robustlab.cli.recipes import read_recipe
 from robustlab.cli.scoring import Evaluation, score
 from robustlab.errors import require
-from robustlab.files import claim, write_text
+from robustlab.files import claim, contents, write_text
 from robustlab.processes import agreed, gather, is_writer
 from robustlab.progress import is_first_process, say
 from robustlab.text import read_yaml
@@ -61,10 +61,7 @@ def _differences(old: Any, new: Any, name: str = "") -> list[str]:
 def _check_folder(out: Path, resume: bool, config: dict[str, Any], copies: dict[str, str]) -> None:
     """An existing run is never overwritten, and continues only as the same experiment."""
     if not (out / "config.yaml").exists():
-        used = out.exists() and any(
-            not path.name.startswith(".") for path in out.iterdir() if path.name not in copies or not resume
-        )
-        require(not used, f"{out} is not empty; choose another --out")
+        require(contents(out) <= (copies.keys() if resume else set()), f"{out} is not empty; choose another --out")
         return
     require(resume, f"{out} already holds a run; choose another --out, or continue it with --resume")
     changes = _differences(read_yaml(out / "config.yaml"), config)

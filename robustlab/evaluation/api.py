@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from robustlab.attacks.guard import check_input
 from robustlab.data import Split
 from robustlab.errors import require
 from robustlab.evaluation.battery import Item, choose
@@ -14,11 +15,14 @@ from robustlab.evaluation.results import Results
 from robustlab.evaluation.runner import run_battery
 from robustlab.evaluation.scoring import Settings
 from robustlab.processes import alone
+from robustlab.spool import Spool
 
 
 def as_split(batch: Any) -> Split:
     require(isinstance(batch, Sequence) and len(batch) >= 2, "expected (images, labels), or batches of them")
-    return Split(torch.as_tensor(batch[0]).detach(), torch.as_tensor(batch[1]))
+    split = Split(torch.as_tensor(batch[0]).detach(), torch.as_tensor(batch[1]))
+    check_input(split.images, split.labels)
+    return split
 
 
 def evaluate(
@@ -35,7 +39,7 @@ def evaluate(
 
     Args:
         model: Maps NCHW images in [0, 1] to logits.
-        data: (images, labels), or a DataLoader of them, which is read into memory once.
+        data: (images, labels), or a DataLoader of them, which is read once, into a temporary file.
         attacks: SPECs such as `strong:eps=8/255`, or battery entries as dicts.
         battery: A battery's name or file; `standard` if there are no `attacks` either.
         threat: For `attacks`; `adaptive` by default.
@@ -46,7 +50,7 @@ def evaluate(
     if isinstance(data, Sequence) and len(data) == 2 and hasattr(data[0], "shape"):
         test = as_split(data)
     else:
-        test = Split.join([as_split(batch).to("cpu") for batch in data])
+        test = Spool(map(as_split, data)).split()
     subsets = {entry.images: test for entry in entries if entry.images and not battery}
     with alone():  # in a distributed job the other ranks may not call this, or may have other images
         return run_battery(model, test, entries, Settings(**settings), subsets=subsets, substitutes=substitutes)

@@ -43,7 +43,8 @@ def run_battery(
     require(entries, f"{' '.join(notes)} Name a folder of them with --images DIR --label CLASS.")
     for threat in {entry.threat for entry in entries if entry.threat.startswith("transfer")}:
         require(threat in (substitutes or {}), f"the {threat} threat needs a substitute: pass substitutes={{...}}")
-    check_input(test.images, test.labels)
+    for chunk in test.chunks() if test.mapping else [test]:
+        check_input(chunk.images, chunk.labels)
     device, done = device_of(model, test.images.device), []
     with isolated(model, device, settings.seed):
         scorer = Scorer(model, test[test.sample(PROBE)], device, settings, substitutes or {})

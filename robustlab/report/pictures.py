@@ -2,6 +2,10 @@
 
 import io
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 import torch
 from matplotlib.figure import Figure
@@ -11,6 +15,7 @@ from torch import Tensor
 from torchvision.utils import make_grid
 
 from robustlab.evaluation.results import Results
+from robustlab.files import atomic
 from robustlab.images import as_bytes
 
 MOST_GALLERIES = 24
@@ -58,3 +63,13 @@ def galleries(results: Results) -> dict[str, Image.Image]:
     changed = [(key, pair) for key, pair in results.examples.items() if not torch.equal(*pair[:2])]
     changed.sort(key=lambda item: (item[0][1] != "adaptive", item[0][1].startswith("transfer")))
     return {f"{attack} ({threat})": _strip(list(pair)) for (attack, threat), pair in changed[:MOST_GALLERIES]}
+
+
+@contextmanager
+def saved_figure(path: Path, panes: int, title: str) -> Iterator[Any]:
+    """A row of axes to draw on, which is then written as a PNG."""
+    figure = Figure(figsize=(7.5, 3.6), layout="constrained")
+    figure.suptitle(title, fontsize=10)
+    yield figure.subplots(1, panes, squeeze=False)[0]
+    with atomic(path) as file:
+        figure.savefig(file, format="png", dpi=150)

@@ -39,6 +39,10 @@ class Adversary:
     def eps_at(self, progress: float) -> float:
         return number(self.eps) * (min(progress / self.ramp, 1) if self.ramp else 1)
 
+    def step_at(self, progress: float) -> float:
+        usual = self.eps_at(progress) * (1.25 if self.steps == 1 else min(2.5 / self.steps, 0.75))
+        return usual if self.step is None else number(self.step)
+
     def attack(
         self,
         model: Callable[[Tensor], Tensor],
@@ -49,7 +53,5 @@ class Adversary:
         aim: Tensor | None = None,
     ) -> Tensor:
         """Call it with the model `frozen`."""
-        space = LinfBall(images, self.eps_at(progress))
-        usual = space.eps * (1.25 if self.steps == 1 else min(2.5 / self.steps, 0.75))
-        rule = Steps(self.steps, usual if self.step is None else number(self.step))
+        space, rule = LinfBall(images, self.eps_at(progress)), Steps(self.steps, self.step_at(progress))
         return last_point(Victim.of(model), space, labels, space.random(Noise(images)), rule, loss, aim)

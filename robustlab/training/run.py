@@ -47,7 +47,7 @@ class _Resumable(pl.Callback):
         reseed(pl_module.device, zlib.crc32(f"{self.seed} {trainer.current_epoch} {trainer.global_rank}".encode()))
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        finite = all(weight.isfinite().all() for weight in pl_module.parameters())
+        finite = all(weight.isfinite().all() for weight in pl_module.parameters() if weight.requires_grad)
         require(finite, f"training diverged in stage {self.path.parent.name}; lower its rate")
         trainer.save_checkpoint(self.path, weights_only=False)
 

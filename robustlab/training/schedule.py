@@ -9,7 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from robustlab.errors import require
+from robustlab.networks.layers import layers_of
 from robustlab.training.augment import Augment
+from robustlab.training.muon import Muon
 
 
 @dataclass
@@ -18,7 +20,7 @@ class Schedule:
     epochs: Passes over the training images. With 0, the starting weights are kept.
     steps: Train for this many batches, in place of `epochs`.
     batch_size: The total over all devices.
-    optimizer: SGD has momentum 0.9.
+    optimizer: SGD has momentum 0.9. Muon takes the hidden layers, and leaves the rest to AdamW.
     rate: The highest learning rate.
     weight_decay: As the optimizer defines it.
     decay: `cosine` warms up for a fifth of the steps and then falls to zero. `tenfold` falls at `drops`.
@@ -29,7 +31,7 @@ class Schedule:
     epochs: int = 10
     steps: int | None = None
     batch_size: int = 128
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "sgd", "muon"] = "adamw"
     rate: float = 0.006
     weight_decay: float = 0.05
     decay: Literal["cosine", "constant", "tenfold"] = "cosine"
@@ -55,6 +57,10 @@ class ScheduledModule(pl.LightningModule):
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         raise NotImplementedError
+
+    def networks(self) -> list[nn.Module]:
+        """The parts of the model that each end in an output layer."""
+        return [self.model]
 
     def batch_loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
         return self.loss(self.schedule.augment(inputs), labels)
@@ -83,6 +89,9 @@ class ScheduledModule(pl.LightningModule):
         optimizer: torch.optim.Optimizer
         if plan.optimizer == "sgd":
             optimizer = torch.optim.SGD(weights, plan.rate, momentum=0.9, weight_decay=plan.weight_decay)
+        elif plan.optimizer == "muon":
+            hidden = {layer.weight for network in self.networks() for layer in [*layers_of(network).values()][:-1]}
+            optimizer = Muon(weights, hidden, plan.rate, plan.weight_decay)  # type: ignore[arg-type]
         else:
             fused = not self.trainer.gradient_clip_val  # Lightning cannot clip before a fused step in mixed precision
             optimizer = torch.optim.AdamW(weights, plan.rate, weight_decay=plan.weight_decay, fused=fused)

@@ -7,23 +7,16 @@ from functools import partial
 import torch
 from torch import nn
 
-from robustlab.attacks.guard import isolated
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.classifier import Classifier, ClassifierSettings
 from robustlab.data import Data, Split
-from robustlab.images import as_float
-from robustlab.processes import gather, process_rank
-from robustlab.progress import bar
+from robustlab.evaluation.passes import outputs
 from robustlab.training.run import Run
 
 
 def _relabelled(model: nn.Module, split: Split, device: torch.device) -> Split:
     """The same images, labelled with the model's predictions."""
-    rank, processes = process_rank()
-    batches = split.images.tensor_split(processes)[rank].split(256)
-    with isolated(model.to(device), device, 0), torch.no_grad():
-        mine = [model(as_float(batch.to(device))).argmax(1).cpu() for batch in bar("labelling", len(batches), batches)]
-    return Split(split.images, torch.cat(gather(torch.cat(mine))))
+    return Split(split.images, outputs(model, split, device).argmax(1))
 
 
 def train_substitutes(

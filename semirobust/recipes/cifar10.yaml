@@ -2,7 +2,7 @@
 study: semirobust
 data:
   name: cifar10
-backs: [2]
+backs: [3, 2]
 normal:
   network: compact
   width: 48

@@ -36,7 +36,7 @@ def defocus(images: Tensor, noise: Noise, radius: float, softening: float) -> Te
     reach = min(int(radius) + 2, max(int(radius), 8))
     disc = (np.hypot(*np.mgrid[-reach : reach + 1, -reach : reach + 1]) <= radius).astype(np.float32)
     kernel = cv2.GaussianBlur(disc / disc.sum(), (window, window), softening)
-    return each(images, noise, lambda image, _: cv2.filter2D(image, -1, kernel))
+    return each(images, None, lambda image: cv2.filter2D(image, -1, kernel))
 
 
 def glass(images: Tensor, noise: Noise, sigma: float, reach: int, rounds: int) -> Tensor:

@@ -1,6 +1,7 @@
 """Contrast, elastic transform, pixelation and JPEG compression."""
 
 import io
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from robustlab.attacks.corruptions.each import each
 from robustlab.attacks.noise import Noise
+from robustlab.images import as_bytes, as_float
 
 
 def contrast(images: Tensor, noise: Noise, kept: float) -> Tensor:
@@ -32,23 +34,27 @@ def elastic(images: Tensor, noise: Noise, strength: float, sigma: float, skew: f
     return each(images, noise, change)
 
 
-def _pictures(image: np.ndarray) -> list[Image.Image]:
-    """An RGB image as one picture, and any other as a grey picture for each channel."""
-    pixels = (image * 255).round().astype(np.uint8)
-    return [Image.fromarray(plane) for plane in ([pixels] if pixels.shape[2] == 3 else pixels.transpose(2, 0, 1))]
+def _each_picture(images: Tensor, change: Callable[[Image.Image], Image.Image]) -> Tensor:
+    """An RGB image is one picture, and any other is a grey picture for each channel."""
+    pixels = as_bytes(images if images.shape[1] == 3 else images.flatten(0, 1)[:, None])
+
+    def changed(image: np.ndarray) -> np.ndarray:
+        return np.asarray(change(Image.fromarray(image if image.shape[2] == 3 else image[..., 0])))
+
+    return as_float(each(pixels, None, changed)).reshape(images.shape)
 
 
 def pixelate(images: Tensor, noise: Noise, scale: float) -> Tensor:
-    def coarsen(picture: Image.Image) -> np.ndarray:
+    def coarsen(picture: Image.Image) -> Image.Image:
         small = max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)
-        return np.asarray(picture.resize(small, Image.Resampling.BOX).resize(picture.size, Image.Resampling.BOX))
+        return picture.resize(small, Image.Resampling.BOX).resize(picture.size, Image.Resampling.BOX)
 
-    return each(images, noise, lambda image, _: np.dstack([coarsen(part) for part in _pictures(image)])) / 255
+    return _each_picture(images, coarsen)
 
 
 def jpeg(images: Tensor, noise: Noise, quality: float) -> Tensor:
-    def compress(picture: Image.Image) -> np.ndarray:
+    def compress(picture: Image.Image) -> Image.Image:
         picture.save(file := io.BytesIO(), "JPEG", quality=int(quality))
-        return np.asarray(Image.open(file))
+        return Image.open(file)
 
-    return each(images, noise, lambda image, _: np.dstack([compress(part) for part in _pictures(image)])) / 255
+    return _each_picture(images, compress)

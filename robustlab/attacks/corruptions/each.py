@@ -1,6 +1,7 @@
-"""Running an OpenCV function on every image of a batch."""
+"""Running an OpenCV or Pillow function on every image of a batch, in threads."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -9,9 +10,15 @@ from torch import Tensor
 from robustlab.attacks.noise import Noise
 
 
-def each(images: Tensor, noise: Noise, change: Callable[[np.ndarray, np.random.Generator], np.ndarray]) -> Tensor:
-    """`change` gets one height x width x channels image and that image's generator."""
+def each(images: Tensor, noise: Noise | None, change: Callable[..., np.ndarray]) -> Tensor:
+    """`change` gets one height x width x channels image and, given `noise`, that image's generator."""
     arrays = images.permute(0, 2, 3, 1).contiguous().cpu().numpy()
-    pairs = zip(arrays, noise.generators, strict=True)
-    changed = np.stack([change(image, random).reshape(image.shape) for image, random in pairs])
-    return torch.from_numpy(changed).to(images).permute(0, 3, 1, 2)
+    changed, given = np.empty_like(arrays), [arrays, noise.generators] if noise else [arrays]
+
+    def work(share: np.ndarray) -> None:
+        for index in share:
+            changed[index] = change(*(part[index] for part in given)).reshape(arrays.shape[1:])
+
+    with ThreadPoolExecutor(threads := torch.get_num_threads()) as pool:
+        list(pool.map(work, np.array_split(np.arange(len(arrays)), threads)))
+    return torch.from_numpy(changed).to(images.device).permute(0, 3, 1, 2)
