@@ -54,7 +54,7 @@ class GrabCutViews(nn.Module):
 
     def __init__(self, size: int, iterations: int) -> None:
         super().__init__()
-        self.size, self.iterations, self.channels = size, iterations, {"border": 3, "content": 1}
+        self.size, self.iterations, self.shapes = size, iterations, {"border": (3, size), "content": (1, size)}
         inside = radius(size) < INNER / SIDE
         ring = (radius(size) < OUTER / SIDE) & ~inside
         self.register_buffer("usual", torch.stack([ring, inside]).float()[None], persistent=False)

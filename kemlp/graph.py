@@ -39,6 +39,20 @@ class FactorGraph(nn.Module):
         scores = self.contributions(signals) @ self.towards + self.bias
         return scores if votes is None else scores + self.main_weight * votes
 
+    def flips(self, scores: Tensor, signals: Tensor) -> Tensor:
+        """For each image, the fewest sensors that can bring another class level with the answer, or -1 if all cannot.
+
+        A flipped sensor may give 0 or 1, whichever hurts more. The main model's vote stays as it is.
+        """
+        weights = signals.new_zeros(signals.shape[1], scores.shape[1])
+        weights.index_add_(0, self.sensor, self.rule_weights[:, None] * self.towards)
+        best, answer = scores.max(1, keepdim=True)
+        backing = weights.T[answer] - weights.T  # image x rival x sensor
+        harm = torch.maximum(backing * signals[:, None], backing * (signals[:, None] - 1))
+        reach = F.pad(harm.sort(2, descending=True).values.cumsum(2), (1, 0))
+        needed = (reach < (best - scores)[..., None] - 1e-6).sum(2).scatter(1, answer, reach.shape[2]).amin(1)
+        return needed.where(needed < reach.shape[2], -1)
+
     def risk(self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float) -> Tensor:
         """Mean negative log-likelihood when a share `beta` of the votes go to a random class, taken exactly."""
         knowledge = self(None, signals)

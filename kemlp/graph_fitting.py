@@ -1,6 +1,7 @@
 """The stage that fits the factor graph, on validation images: the sensors are nearly perfect on their own."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,6 +25,8 @@ class GraphSettings:
         l2: The penalty on squared weights.
         bias: Fit a bias for each class.
         eps: Also fit on the validation images attacked at this L-inf radius, such as 8/255.
+        fit: If false, the main model and every rule weigh 1.
+        sweep: Further values of beta. Each gets a graph, and a row under the threats that are not adaptive.
     """
 
     hard: bool = False
@@ -31,9 +34,12 @@ class GraphSettings:
     l2: float = 1e-4
     bias: bool = False
     eps: float | str = 0
+    fit: bool = True
+    sweep: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        require(0 <= self.beta <= 1 and self.l2 >= 0, "graph.beta must be between 0 and 1, and graph.l2 not negative")
+        require(all(0 <= beta <= 1 for beta in (self.beta, *self.sweep)), "a graph's beta must be between 0 and 1")
+        require(self.l2 >= 0, "graph.l2 cannot be negative")
         self.adversary()
 
     def adversary(self) -> Adversary:
@@ -61,4 +67,9 @@ def fit_graph(pipeline: Pipeline, val: Split, settings: GraphSettings, device: t
     parts, answers = torch.cat(signals).split(len(val)), pipeline.cpu().rules.answers()[val.labels]
     pipeline.rates[:, : 2 * len(parts)] = torch.cat([_rates(part, answers) for part in parts], 1)
     labels = val.labels.repeat(len(parts))
-    pipeline.graph.fit(torch.cat(votes), torch.cat(signals), labels, settings.beta, settings.l2, settings.bias)
+    graphs: list[Any] = [pipeline.graph, *pipeline.swept]
+    for graph, beta in zip(graphs, [settings.beta, *settings.sweep], strict=True):
+        if settings.fit:
+            graph.fit(torch.cat(votes), torch.cat(signals), labels, beta, settings.l2, settings.bias)
+        else:
+            graph.main_weight.data.fill_(1)

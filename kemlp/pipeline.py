@@ -1,6 +1,6 @@
 """The whole model: main model, sensors and factor graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,22 +18,34 @@ from robustlab.pipeline import Surrogate
 
 SOFTENING = 4.0
 """The temperature at which confident sensors still have gradients."""
+SWEPT = "pipeline, beta "
 
 
 class Pipeline(nn.Module):
-    """Images in [0, 1] to the factor graph's class scores. With `hard`, the graph gets votes, not probabilities."""
+    """Images in [0, 1] to the factor graph's class scores. With `hard`, the graph gets votes, not probabilities.
+
+    It keeps a further graph for each beta in `sweep`, to be scored beside its own.
+    """
 
     kind = "kemlp"
     rates: Tensor
     """Each sensor's truth and false rate on validation images: clean, then attacked. NaN until measured."""
 
-    def __init__(self, main: dict[str, Any], rules: dict[str, Any], sensors: dict[str, Any], hard: bool) -> None:
+    def __init__(
+        self,
+        main: dict[str, Any],
+        rules: dict[str, Any],
+        sensors: dict[str, Any],
+        hard: bool,
+        sweep: Sequence[float] = (),
+    ) -> None:
         super().__init__()
-        self.config = {"main": main, "rules": rules, "sensors": sensors, "hard": hard}
+        self.config = {"main": main, "rules": rules, "sensors": sensors, "hard": hard, "sweep": list(sweep)}
         self.main, self.hard = Model(**main), hard
         self.class_names, self.shape = self.main.class_names, self.main.shape
         self.rules = Rules(rules, self.class_names)
         self.sensors, self.graph = Sensors(self.rules, self.shape, **sensors), FactorGraph(self.rules)
+        self.sweep, self.swept = list(sweep), nn.ModuleList(FactorGraph(self.rules) for _ in sweep)
         self.costly = isinstance(self.sensors.views, GrabCutViews)
         self.register_buffer("rates", torch.full((len(self.rules.sensors), 4), torch.nan))
 
@@ -49,7 +61,8 @@ class Pipeline(nn.Module):
 
     def variants(self, images: Tensor) -> dict[str, Tensor]:
         votes, signals = self.evidence(main := self.main(images), self.sensors(images))
-        return {"pipeline": self.graph(votes, signals), "main": main, "sensors": self.graph(None, signals)}
+        swept = {f"{SWEPT}{beta:g}": graph(votes, signals) for beta, graph in zip(self.sweep, self.swept, strict=True)}
+        return {"pipeline": self.graph(votes, signals), "main": main, "sensors": self.graph(None, signals), **swept}
 
     def surrogates(self) -> list[Surrogate]:
         """Softened sensors, the sensors' raw logits, and the graph on plain probabilities."""
@@ -74,14 +87,20 @@ class Pipeline(nn.Module):
         return way(main, sensors), self.graph(*self.evidence(main.detach(), sensors.detach()))
 
     def views(self, images: Tensor) -> list[Tensor]:
-        views = self.sensors.views(images).values()
-        return [view if self.costly else (view / 4 + 0.5).clamp(0, 1) for view in views]
+        pictures = []
+        for view in self.sensors.views(images).values():
+            view = view if view.shape[1] in (1, 3) else view[:, :3] if view.shape[1] > 3 else view[:, :1]
+            pictures.append(F.interpolate(view if view.min() >= 0 else view / 4 + 0.5, images.shape[2:]).clamp(0, 1))
+        return pictures
 
     @torch.no_grad()
     def explain(self, images: Tensor) -> list[dict[str, Any]]:
-        """For each image: the class, its probability, the main model's vote, and the rules that took a side."""
+        """For each image: the class, its probability, the main model's vote, the rules that took a side, and `flips`:
+        the fewest sensors that must flip to change the class, or None if all of them cannot."""
         votes, signals = self.evidence(main := self.main(images), self.sensors(images))
-        return explain(self.rules, main, self.graph(votes, signals), signals, self.graph.rule_weights)
+        explanations = explain(self.rules, main, scores := self.graph(votes, signals), signals, self.graph.rule_weights)
+        flips = self.graph.flips(scores, signals).tolist()
+        return [each | {"flips": None if n < 0 else n} for each, n in zip(explanations, flips, strict=True)]
 
     def panels(self) -> dict[str, list[dict[str, Any]]]:
         return panels(self.rules, self.graph, self.rates)

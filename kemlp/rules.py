@@ -8,11 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from robustlab import registry
 from robustlab.errors import UserError, require, unknown
 from robustlab.text import class_index, fields_of, number, plain_name, read_yaml
 
 KINDS = ("permissive", "preventative")
-VIEWS = ("border", "content")
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("knowledge").glob("*.yaml"))}
 
 
@@ -24,6 +24,7 @@ class Sensor:
         permissive: Whether a yes implies the class. Otherwise the sensor is preventative: the class implies a yes.
         bias: How many times more its costly error weighs in the loss, if not the recipe's usual figure.
         number: The digits that it looks for, if a digit reader may answer it.
+        model: The registered name of a ready-made module that answers it.
     """
 
     permissive: bool
@@ -32,10 +33,17 @@ class Sensor:
     classes: tuple[int, ...]
     bias: float | None = None
     number: str | None = None
+    model: str | None = None
 
     @property
     def kind(self) -> str:
         return KINDS[not self.permissive]
+
+
+def _registered(kind: registry.Kind, typed: object) -> str:
+    name = next((name for name in registry.names(kind) if plain_name(name) == plain_name(typed)), str(typed))
+    registry.resolve(kind, name)
+    return name
 
 
 class Rules:
@@ -54,12 +62,10 @@ class Rules:
         """Each rule, as (sensor, class)."""
 
     def _sensor(self, item: object, kind: str) -> Sensor:
-        fields = fields_of(item, f"{kind} sensor", ("view", "sees", "class", "classes", "bias", "number"))
+        fields = fields_of(item, f"{kind} sensor", ("view", "sees", "class", "classes", "bias", "number", "model"))
         names = fields.get("classes", fields.get("class"))
         whole = fields.get("view") and fields.get("sees") and names not in (None, [])
         require(whole and not {"class", "classes"} <= fields.keys(), f"a sensor needs view, sees and class(es): {item}")
-        if (view := plain_name(fields["view"])) not in VIEWS:
-            raise unknown("view", fields["view"], VIEWS)
         classes = {class_index(name, self.class_names) for name in (names if isinstance(names, list) else [names])}
         require(len(classes) < len(self.class_names), f"sensor {fields['sees']!r} names every class, so says nothing")
         bias, digits = fields.get("bias"), fields.get("number")
@@ -70,11 +76,12 @@ class Rules:
         )
         return Sensor(
             kind == "permissive",
-            view,
+            _registered("views", fields["view"]),
             str(fields["sees"]).strip(),
             tuple(sorted(classes)),
             None if bias is None else number(bias),
             None if digits is None else str(digits),
+            _registered("sensors", fields["model"]) if fields.get("model") else None,
         )
 
     def plain(self) -> dict[str, Any]:
@@ -82,7 +89,7 @@ class Rules:
         content: dict[str, Any] = {kind: [] for kind in KINDS}
         for sensor in self.sensors:
             item = {"view": sensor.view, "sees": sensor.sees, "classes": [self.class_names[c] for c in sensor.classes]}
-            content[sensor.kind].append(item | {"bias": sensor.bias, "number": sensor.number})
+            content[sensor.kind].append(item | {"bias": sensor.bias, "number": sensor.number, "model": sensor.model})
         return content
 
     def answers(self) -> Tensor:
@@ -94,6 +101,18 @@ class Rules:
 
     def permissive(self) -> Tensor:
         return torch.tensor([sensor.permissive for sensor in self.sensors])
+
+    def doubts(self) -> list[str]:
+        """Where even perfect sensors leave a tie, which only the main model can break."""
+        answers, names = self.answers(), self.class_names
+        scores = (answers - (~self.permissive()).float()) @ answers.T
+        tied = (scores >= scores.diag()[:, None]).fill_diagonal_(False)
+        return [
+            f"the rules cannot tell {names[label]} from {', '.join(names[c] for c in rivals.nonzero()[:, 0])}; "
+            "that is left to the main model"
+            for label, rivals in enumerate(tied)
+            if rivals.any()
+        ]
 
     def sentence(self, index: int, label: int, seen: bool = True) -> str:
         """A rule in words; for a sensor that said no, its contrapositive."""

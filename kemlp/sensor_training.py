@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from kemlp.grabcut import GrabCutViews
@@ -22,10 +22,11 @@ class SensorSettings(Schedule):
     """The sensors and their training.
 
     Args:
-        views: `radial` masks, which are differentiable, or the paper's `grabcut` border and Canny content.
+        views: `radial` for the differentiable views, or `grabcut` for the paper's border and Canny content.
         iterations: Of GrabCut.
         network: A registered architecture.
         width: Channels in its first layer, if not the architecture's usual number.
+        widths: The same for single views, such as {colour: 16}.
         shared: One network for each view, rather than one for each sensor.
         digit_reader: Answer the sensors that have a `number` with the paper's multi-digit network.
         permissive_bias: How many times more a permissive sensor's negatives weigh than its positives.
@@ -33,12 +34,15 @@ class SensorSettings(Schedule):
         joint: The weight of a further loss on the class that the sensors imply together.
         adversary: The attack to train on; an eps of 0 means none.
         limit: Train on a stratified sample of this many images.
+        reuse: Take the sensors of this finished run, untouched, in place of training any; and its plain main
+            model too, if that has the same settings and seed.
     """
 
     views: Literal["radial", "grabcut"] = "radial"
     iterations: int = 5
     network: str = "compact"
     width: int | None = None
+    widths: dict[str, int] = field(default_factory=dict)
     shared: bool = True
     digit_reader: bool = False
     permissive_bias: float = 20
@@ -46,20 +50,22 @@ class SensorSettings(Schedule):
     joint: float = 0
     adversary: Adversary = field(default_factory=lambda: Adversary(eps=0))
     limit: int | None = None
+    reuse: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         registry.resolve("networks", self.network)
         require(min(self.permissive_bias, self.preventative_bias) > 0 <= self.joint, "a sensor's bias must be positive")
         require(self.iterations >= 1, "sensors.iterations must be at least 1")
-        require(all(n is None or n >= 2 for n in (self.limit, self.width)), "sensors.limit and width must be 2 or more")
+        counts = self.limit, self.width, *self.widths.values()
+        require(all(n is None or n >= 2 for n in counts), "sensors.limit and width must be 2 or more")
         hardened = number(self.adversary.eps) > 0
         require(
             self.views == "radial" or not hardened, "GrabCut views are made once, so sensors.adversary.eps must be 0"
         )
 
     def architecture(self) -> dict[str, Any]:
-        names = ("views", "iterations", "network", "width", "shared", "digit_reader")
+        names = ("views", "iterations", "network", "width", "widths", "shared", "digit_reader")
         return {name: getattr(self, name) for name in names}
 
 
@@ -80,7 +86,7 @@ class SensorTraining(ScheduledModule):
 
     def __init__(self, pipeline: Pipeline, settings: SensorSettings) -> None:
         super().__init__(pipeline, settings)
-        pipeline.requires_grad_(False).sensors.requires_grad_(True)
+        pipeline.requires_grad_(False).sensors.requires_grad_(True).ready_made.requires_grad_(False)
         odds = [
             1 / (sensor.bias or settings.permissive_bias)
             if sensor.permissive
@@ -95,6 +101,9 @@ class SensorTraining(ScheduledModule):
         super().train(mode)
         self.model.main.eval()
         return self
+
+    def networks(self) -> list[nn.Module]:
+        return list(self.model.sensors.networks)
 
     def implied_class(self, logits: Tensor) -> Tensor:
         """The log-probability that the sensors give each class's answers, up to a constant."""

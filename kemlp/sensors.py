@@ -7,8 +7,9 @@ from torch import Tensor, nn
 
 from kemlp.digit_reader import DigitReader
 from kemlp.grabcut import EMPTY, GrabCutViews
-from kemlp.rules import VIEWS, Rules
-from kemlp.views import RadialViews
+from kemlp.ready_made import ReadyMade
+from kemlp.rules import Rules
+from kemlp.views import Views
 from robustlab.errors import require
 from robustlab.networks.model import build_network
 
@@ -32,25 +33,35 @@ class Sensors(nn.Module):
         width: int | None,
         shared: bool,
         digit_reader: bool,
+        widths: dict[str, int] | None = None,
     ) -> None:
         super().__init__()
-        require(views == "radial" or shape[0] == 3, "GrabCut views need RGB images")
-        self.views = GrabCutViews(shape[1], iterations) if views == "grabcut" else RadialViews(shape[0], shape[1])
-        self.read_digits = [i for i, sensor in enumerate(rules.sensors) if digit_reader and sensor.number is not None]
+        self.view_of = [sensor.view for sensor in rules.sensors]
+        names, widths = list(dict.fromkeys(self.view_of)), widths or {}
+        self.views = GrabCutViews(shape[1], iterations) if views == "grabcut" else Views(names, shape[0], shape[1])
+        require(views != "grabcut" or shape[0] == 3, "GrabCut views need RGB images")
+        require(self.views.shapes.keys() >= set(names), "with GrabCut, rules can use only the border and content views")
+        require(widths.keys() <= set(names), f"sensors.widths names a view that no rule uses: {', '.join(widths)}")
+        trained = [i for i, sensor in enumerate(rules.sensors) if not sensor.model]
+        self.read_digits = [i for i in trained if digit_reader and rules.sensors[i].number is not None]
         groups: list[tuple[str, list[int]]] = []
-        for view in VIEWS:
-            members = [i for i, sensor in enumerate(rules.sensors) if sensor.view == view and i not in self.read_digits]
+        for view in names:
+            members = [i for i in trained if self.view_of[i] == view and i not in self.read_digits]
             groups += [(view, group) for group in ([members] if shared else [[i] for i in members]) if group]
         self.networks = nn.ModuleList(
-            build_network(network, len(members), self.views.channels[view], shape[1], width) for view, members in groups
+            build_network(network, len(members), *self.views.shapes[view], widths.get(view, width))
+            for view, members in groups
         )
+        given = [(index, sensor.view, sensor.model) for index, sensor in enumerate(rules.sensors) if sensor.model]
+        self.ready_made = nn.ModuleList(ReadyMade(name, *self.views.shapes[view]) for _, view, name in given)
+        groups += [(view, [index]) for index, view, _ in given]
         self.reader = None
         if readers := [rules.sensors[index] for index in self.read_digits]:
             require(len({sensor.view for sensor in readers}) == 1, "all sensors with a number must use one view")
             numbers = [str(sensor.number) for sensor in readers]
-            self.reader = DigitReader(numbers, self.views.channels[readers[0].view], width or 32)
+            self.reader = DigitReader(numbers, self.views.shapes[readers[0].view][0], width or 32)
             groups.append((readers[0].view, self.read_digits))
-        self.inputs, self.view_of = [view for view, _ in groups], [sensor.view for sensor in rules.sensors]
+        self.inputs = [view for view, _ in groups]
         order = torch.tensor([index for _, members in groups for index in members]).argsort()
         self.register_buffer("order", order, persistent=False)
         self.register_buffer("abstention", torch.where(rules.permissive(), -ABSTAIN, ABSTAIN), persistent=False)
@@ -60,8 +71,8 @@ class Sensors(nn.Module):
 
     def read(self, views: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
         """The logits, and the digit reader's heads if there is one."""
-        outputs = [network(views[view]) for network, view in zip(self.networks, self.inputs, strict=False)]
-        heads = []
+        parts = zip([*self.networks, *self.ready_made], self.inputs, strict=False)
+        outputs, heads = [network(views[view]) for network, view in parts], []
         if self.reader:
             outputs.append(self.reader.matches(heads := self.reader(views[self.inputs[-1]])))
         logits = torch.cat(outputs, 1).float()[:, self.order]

@@ -1,17 +1,25 @@
-"""KEMLP's three stages: main model, sensors, factor graph."""
+"""KEMLP's stages: main model, its defence, sensors, factor graph, theory."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from kemlp.defences import Defence
 from kemlp.grabcut import GrabCutViews
 from kemlp.graph_fitting import GraphSettings, fit_graph
 from kemlp.pipeline import Pipeline
 from kemlp.rules import load_rules, rules_path
 from kemlp.sensor_training import SensorSettings, SensorTraining
+from kemlp.theory_panels import TheorySettings, theory_panels
+from robustlab import checkpoint
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
+from robustlab.classifier import Classifier
 from robustlab.data import Data, Split
+from robustlab.errors import require
+from robustlab.networks.model import Model
+from robustlab.progress import say
 from robustlab.training.run import Run
 from robustlab.training.study import ClassifierStudy
 
@@ -25,33 +33,72 @@ class KemlpStudy(ClassifierStudy):
     """
 
     rules: str = "signs"
+    defence: Defence = field(default_factory=lambda: Defence(epochs=4, rate=0.003))
     sensors: SensorSettings = field(default_factory=SensorSettings)
     graph: GraphSettings = field(default_factory=GraphSettings)
+    theory: TheorySettings = field(default_factory=TheorySettings)
 
     def check(self, data: Data) -> None:
         main = self.main.build(data)
         with torch.device("meta"):
-            self._build(main.config, data)
+            pipeline = self._build(main.config, data)
+        if self.sensors.reuse:
+            self._reused(pipeline, data)
+        for doubt in pipeline.rules.doubts():
+            say(f"Note: {doubt}")
 
     def files(self) -> dict[str, Path]:
         return {"rules": rules_path(self.rules)}
 
     def train(self, run: Run, data: Data) -> Pipeline:
-        main = self.train_classifier("main", run, data)
+        main = self._reused_main(run) or self.train_classifier("main", run, data)
+        if self.defence.name != "plain":
+            module = Classifier(main.train(), self.defence.training())
+            run.fit("defence", module, lambda: data.train, data.val, RobustAccuracy(model=lambda module: module.model))
         run.begin("sensors")
         pipeline = self._build(main.config, data)
         pipeline.main.load_state_dict(main.state_dict())
+        run.record["trained_on"] = data.train.digest()
+        self._train_sensors(pipeline, run, data)
+        run.solve("graph", pipeline, lambda: fit_graph(pipeline, data.val, self.graph, run.device))
+        if self.theory.limit:
+            run.record["panels"] = run.keep(
+                "theory", lambda: theory_panels(pipeline, data.val, self.theory, run.device)
+            )
+        return pipeline
 
+    def _train_sensors(self, pipeline: Pipeline, run: Run, data: Data) -> None:
         def images() -> Split:
             split, views = data.train[data.train.sample(self.sensors.limit)], pipeline.sensors.views
             return Split(views.stored(split.images), split.labels) if isinstance(views, GrabCutViews) else split
 
-        watched = [{"attack": "clean", "limit": 256}] if pipeline.costly else None
-        monitor = RobustAccuracy(watched, model=lambda module: module.model)
-        run.fit("sensors", SensorTraining(pipeline, self.sensors), images, data.val, monitor)
-        run.solve("graph", pipeline, lambda: fit_graph(pipeline, data.val, self.graph, run.device))
-        return pipeline
+        if self.sensors.reuse:
+            run.solve("sensors", pipeline, lambda: pipeline.sensors.load_state_dict(self._reused(pipeline, data)))
+        elif pipeline.sensors.networks or pipeline.sensors.reader:
+            watched = [{"attack": "clean", "limit": 256}] if pipeline.costly else None
+            monitor = RobustAccuracy(watched, model=lambda module: module.model)
+            run.fit("sensors", SensorTraining(pipeline, self.sensors), images, data.val, monitor)
+
+    def _reused_main(self, run: Run) -> Model | None:
+        """The plain main model of the run that the sensors come from, if this run would train the same one."""
+        if not self.sensors.reuse or not (path := Path(self.sensors.reuse, "stages/main/model.ckpt")).is_file():
+            return None
+        source = checkpoint.read(path)
+        if any(source.record[key] != run.record[key] for key in ("substitute", "seed")):
+            return None
+        run.solve("main", source.model, lambda: None)
+        return source.model
+
+    def _reused(self, pipeline: Pipeline, data: Data) -> dict[str, Any]:
+        """Sensors that were trained on other images might have seen this run's validation or test images."""
+        source = checkpoint.read(name := str(self.sensors.reuse))
+        require(isinstance(source.model, Pipeline), f"{name} is not a KEMLP pipeline, so it has no sensors to reuse")
+        differing = [key for key in ("rules", "sensors") if source.model.config[key] != pipeline.config[key]]
+        require(not differing, f"cannot reuse the sensors of {name}: it has other {' and '.join(differing)} settings")
+        same = source.record.get("trained_on") == data.train.digest()
+        require(same, f"cannot reuse the sensors of {name}: they were trained on other images")
+        return source.model.sensors.state_dict()
 
     def _build(self, main: dict[str, object], data: Data) -> Pipeline:
         rules = load_rules(self.rules, data.class_names)
-        return Pipeline(main, rules.plain(), self.sensors.architecture(), self.graph.hard)
+        return Pipeline(main, rules.plain(), self.sensors.architecture(), self.graph.hard, self.graph.sweep)

@@ -130,7 +130,7 @@ def test_labels_beyond_the_models_classes_are_refused(model, batch):
 def test_shipped_batteries():
     sizes = {name: len(load_battery(name)) for name in BATTERIES}
     assert sizes["kemlp-paper"] == 46 and sizes["corruptions"] == 75
-    assert all(entry.paper.keys() == {"main", "pipeline"} for entry in load_battery("kemlp-paper"))
+    assert all(entry.paper.keys() == {"main", "pipeline", "best"} for entry in load_battery("kemlp-paper"))
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,16 @@ main: &schedule
   decay: constant
   balance: 0
   augment: {light: 0}
+defence:  # used with --defence.name; DOA has 5,000 steps in the paper
+  steps: 3000
+  batch_size: 200
+  optimizer: sgd
+  rate: 0.01
+  weight_decay: 0.0001
+  decay: constant
+  balance: 0
+  attack_steps: 40
+  augment: {light: 0}
 sensors:
   <<: *schedule
   views: grabcut
