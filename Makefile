@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-real gpu-check
+.PHONY: demo test lint test-real test-wheel gpu-check peers
 
 demo: .venv/installed
 	$(BIN)/python train.py kemlp/demo
@@ -19,10 +19,18 @@ lint: .venv/installed-dev
 test-real: .venv/installed-dev
 	$(BIN)/python -m pytest -m real_data
 
+test-wheel:
+	PYTHON=$(PYTHON) .ci/wheel
+
 # In an environment that is already set up: make gpu-check GPU_PYTHON=python
 GPU_PYTHON ?= $(BIN)/python
 gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/installed-dev)
 	$(GPU_PYTHON) -m pytest -m gpu -n 4 tests/test_gpu.py
+
+# For python -m benchmarks. imagecorruptions asks for a second OpenCV, which would overwrite the headless one.
+peers: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[benchmarks]'
+	$(BIN)/python -m pip install --quiet --no-deps imagecorruptions-imaug
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

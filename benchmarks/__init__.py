@@ -1,0 +1,1 @@
+"""Timings, beside the best peers. Run `python -m benchmarks --help`."""

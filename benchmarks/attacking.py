@@ -1,0 +1,126 @@
+"""Each attack, and robustness evaluation through each interface."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch.utils.data import DataLoader
+
+import robustlab
+from benchmarks.case import Case, Inputs, Work, command
+from benchmarks.peers import Peer, of_foolbox, of_pyautoattack, of_torchattacks, survivors
+from robustlab.classifier import Classifier, Training
+from robustlab.networks.model import Model
+
+EPS = 8 / 255
+
+
+def _pgd(steps: int) -> dict[str, Peer]:
+    return {
+        "torchattacks": of_torchattacks("PGD", eps=EPS, alpha=EPS / 4, steps=steps),
+        "Foolbox": of_foolbox("LinfPGD", EPS, abs_stepsize=EPS / 4, steps=steps),
+    }
+
+
+ATTACKS: dict[str, tuple[int, dict[str, Peer]]] = {
+    "fgsm:eps=8/255": (400, {"torchattacks": of_torchattacks("FGSM", eps=EPS), "Foolbox": of_foolbox("FGSM", EPS)}),
+    "ifgsm:eps=8/255,step=2/255": (100, {"torchattacks": of_torchattacks("BIM", eps=EPS, alpha=EPS / 4)}),
+    "pgd:eps=8/255,step=2/255,steps=10": (100, _pgd(10)),
+    "pgd:eps=8/255,step=2/255,steps=100": (30, _pgd(100)),
+    "apgd:eps=8/255": (30, {"torchattacks": of_torchattacks("APGD", eps=EPS, steps=100)}),
+    "cw:steps=50,searches=1,c=1": (30, {"torchattacks": of_torchattacks("CW", c=1, steps=50)}),
+    "square:eps=8/255,queries=1000": (10, {"torchattacks": of_torchattacks("Square", eps=EPS, n_queries=1000)}),
+    "autoattack:eps=8/255": (5, {}),
+    "strong:eps=8/255": (5, {"pyautoattack": of_pyautoattack(EPS)}),
+    **{
+        spec: (10, {})
+        for spec in ("fog:eps=1", "snow:eps=0.25", "jpeg:eps=0.125", "gabor:eps=20/255", "elastic:eps=1.5", "occlusion")
+    },
+    "optimised-sticker": (10, {}),
+    "sticker": (400, {}),
+}
+USUAL = "pgd:eps=8/255,step=2/255,steps=100"
+
+
+def _python(spec: str, inputs: Inputs, count: int) -> Work:
+    model, batch = inputs.model(), inputs.images(count)
+    return lambda: robustlab.evaluate(model, batch, [spec]).rows[0]["robust"]
+
+
+def _peer(peer: Peer, inputs: Inputs, count: int) -> Work:
+    model, batch = inputs.model(), inputs.images(count)
+    return lambda: float(survivors(peer, model, *batch).float().mean())
+
+
+def _command_line(inputs: Inputs, count: int) -> Work:
+    def work() -> float:
+        words = f"--limit={count}", f"--out={(out := inputs.fresh())}", f"--trainer.accelerator={inputs.device}"
+        command("evaluate", inputs.network, f"--attack={USUAL}", *words)
+        return json.loads((out / "results.json").read_text())["rows"][0]["robust"]
+
+    return work
+
+
+def _loader(inputs: Inputs, count: int) -> DataLoader[Any]:
+    """Each image is made when it is asked for, so the loader itself holds no more for a larger count."""
+    test, index = inputs.data.test, inputs.data.test.sample(count).tolist()
+
+    def collate(places: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        batch = test[torch.tensor([index[place % len(index)] for place in places])]
+        return batch.images / 255, batch.labels
+
+    return DataLoader(range(count), 256, collate_fn=collate)  # type: ignore[arg-type]
+
+
+def _from_loader(inputs: Inputs, count: int) -> Work:
+    model, loader = inputs.model(), _loader(inputs, count)
+    return lambda: robustlab.evaluate(model, loader, ["fgsm:eps=8/255"]).rows[0]["robust"]
+
+
+def _callback(spec: str, inputs: Inputs, count: int) -> Work:
+    module, loader = Classifier(inputs.model(), Training()), _loader(inputs, count)
+    quiet: Any = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
+    callback = robustlab.RobustAccuracy([spec])
+    trainer = pl.Trainer(accelerator=inputs.device, devices=1, callbacks=[callback], **quiet)
+
+    def work() -> float:
+        trainer.validate(module, loader, verbose=False)
+        return callback.results.rows[0]["robust"]
+
+    return work
+
+
+def _on_gtsrb_cnn(bare: bool, inputs: Inputs, count: int) -> Work:
+    """Twenty steps too small to break an image, or as many passes and nothing else: one clean, one to judge by."""
+    model, images = Model("gtsrb-cnn", inputs.data.class_names).to(inputs.device).eval(), inputs.images(count)[0]
+    labels = model.requires_grad_(False)(images).argmax(1)
+    if not bare:
+        return lambda: robustlab.evaluate(model, (images, labels), ["pgd:eps=1e-6,steps=20"])
+    layout: Any = {"memory_format": torch.channels_last}
+    model, images = model.to(**layout), images.to(**layout)
+
+    def passes() -> None:
+        for _ in range(20):
+            torch.autograd.grad(model(given := images.detach().requires_grad_()).sum(), given)
+        for _ in range(2):
+            model(images)
+
+    return passes
+
+
+def cases(inputs: Inputs) -> Iterator[Case]:
+    def case(spec: str, interface: str, ours: Any, count: int, peers: dict[str, Peer]) -> Case:
+        theirs: Any = {name: partial(_peer, peer) for name, peer in peers.items()}
+        return Case(f"attack {spec}", interface, (count, 10 * count), ours, theirs, lambda _, robust: robust)
+
+    for spec, (count, peers) in ATTACKS.items():
+        yield case(spec, "Python", partial(_python, spec), count, peers)
+    yield case(USUAL, "command line", _command_line, 100, {"torchattacks": _pgd(100)["torchattacks"]})
+    yield case(USUAL, "callback", partial(_callback, USUAL), 30, _pgd(100))
+    yield case("fgsm:eps=8/255", "Python, DataLoader", _from_loader, 4000, {})
+    yield case("fgsm:eps=8/255", "callback", partial(_callback, "fgsm:eps=8/255"), 4000, {})
+    bare: Any = {"the model's own passes": partial(_on_gtsrb_cnn, True)}
+    yield Case("20 PGD steps on GTSRB-CNN", "Python", (12, 120), partial(_on_gtsrb_cnn, False), bare)

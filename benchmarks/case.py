@@ -1,0 +1,101 @@
+"""What a benchmark is, what it is given, and how it is timed."""
+
+import io
+import time
+from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Any, TypeVar
+
+import torch
+from PIL import Image
+
+from robustlab import checkpoint, cli
+from robustlab.cli.evaluate import open_checkpoint
+from robustlab.data import Data, Split
+from robustlab.images import as_float
+
+T = TypeVar("T")
+Work = Callable[[], Any]
+
+
+@dataclass
+class Inputs:
+    """Finished runs, other data sets as `--data.*` options by name, and a folder to write in."""
+
+    pipeline: Path
+    network: Path
+    study: Path | None
+    sets: list[dict[str, str]]
+    scratch: Path
+    device: str
+
+    @cached_property
+    def data(self) -> Data:
+        return open_checkpoint(self.network, [])[1]
+
+    def model(self, run: Path | None = None) -> Any:
+        return checkpoint.load(run or self.network).to(self.device)
+
+    def images(self, count: int) -> tuple[torch.Tensor, torch.Tensor]:
+        sample = some(self.data.test, count).to(self.device)
+        return as_float(sample.images), sample.labels
+
+    def fresh(self) -> Path:
+        return Path(mkdtemp(dir=self.scratch))
+
+    def files(self, count: int) -> Path:
+        """Test images as PNG files in class folders."""
+        root, sample = self.fresh(), some(self.data.test, count)
+        for number, (image, label) in enumerate(zip(sample.images, sample.labels.tolist(), strict=True)):
+            (folder := root / self.data.class_names[label]).mkdir(exist_ok=True)
+            Image.fromarray(image.permute(1, 2, 0).numpy()).save(folder / f"{number}.png")
+        return root
+
+
+Prepare = Callable[[Inputs, int], Work]
+"""Does whatever is not to be timed for that many images, and returns the rest."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """Attributes:
+    counts: Images in each input; usually one number and ten times that.
+    judge: Turns what the work returned into an accuracy, once the clock has stopped.
+    """
+
+    feature: str
+    interface: str
+    counts: tuple[int, ...]
+    ours: Prepare
+    peers: dict[str, Prepare] = field(default_factory=dict)
+    judge: Callable[[Inputs, Any], float] | None = None
+
+
+def some(split: Split, count: int) -> Split:
+    """A stratified sample, repeated if the split is too small."""
+    index = split.sample(count)
+    return split[index.repeat(-(-count // len(index)))[:count]]
+
+
+def command(*words: object) -> None:
+    with redirect_stdout(io.StringIO()), redirect_stderr(errors := io.StringIO()):
+        try:
+            cli.main([str(word) for word in words])
+        except SystemExit:
+            raise RuntimeError(errors.getvalue()) from None
+
+
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    """The result, and the seconds taken: the best of up to three runs, while they are short."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 2:
+        started = time.perf_counter()
+        result = work()
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - started)
+    return result, min(times)
