@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,8 @@ from robustlab.attacks.noise import Noise
 def each(images: Tensor, noise: Noise | None, change: Callable[..., np.ndarray]) -> Tensor:
     """`change` gets one height x width x channels image and, given `noise`, that image's generator."""
     arrays = images.permute(0, 2, 3, 1).contiguous().cpu().numpy()
-    changed, given = np.empty_like(arrays), [arrays, noise.generators] if noise else [arrays]
+    changed = np.empty_like(arrays)
+    given: list[Any] = [arrays, noise.generators] if noise else [arrays]
 
     def work(share: np.ndarray) -> None:
         for index in share:
