@@ -21,7 +21,6 @@ from robustlab.batches import Batches
 from robustlab.classifier import Classifier, ClassifierSettings
 from robustlab.cli.recipes import shipped_recipes
 from robustlab.training.adversary import Adversary
-from robustlab.training.augment import Augment
 from robustlab.training.muon import Muon
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -58,14 +57,6 @@ def test_each_objective_hardens_the_model(model, signs, batch, objective):
     before = robustlab.evaluate(model, batch, [attack]).rows[0]["robust"]
     fit(model, signs, 30 if objective == "doa" else 100, objective=objective, adversary=Adversary("10/255", steps=2))
     assert robustlab.evaluate(model, batch, [attack]).rows[0]["robust"] > before + 0.1
-
-
-def test_dimming_darkens_its_share_and_never_brightens():
-    images = torch.rand(400, 3, 8, 8) * torch.tensor([1, 0.1]).repeat(200).view(-1, 1, 1, 1)
-    deviations = Augment(warp=0, light=0, dim=0.5)(images).std((1, 2, 3))
-    dimmed = deviations[::2][deviations[::2] < 0.2]
-    assert 70 < len(dimmed) < 130 and dimmed.min() >= 0.06 and dimmed.max() <= 0.14
-    assert torch.allclose(deviations[1::2], images[1::2].std((1, 2, 3)))
 
 
 def test_eps_rises_over_the_ramp():

@@ -16,7 +16,6 @@ class Augment:
     Args:
         warp: The largest change to each entry of an affine map: rotation, shear, scale and shift.
         light: The largest change in log brightness. Each channel also changes by a sixth of it.
-        dim: The share of images darkened to a deviation of 0.06 to 0.14, where 8/255 begins to hide a sign.
         erase: The share of images that get a rectangle of one shade.
         mirror: The share of images flipped left to right. Never mirror a sign.
         shift: The largest move by whole pixels, as a share of the side. 0.125 is CIFAR's usual padded crop.
@@ -24,7 +23,6 @@ class Augment:
 
     warp: float = 0.1
     light: float = 0.3
-    dim: float = 0.0
     erase: float = 0.0
     mirror: float = 0.0
     shift: float = 0.0
@@ -60,7 +58,4 @@ class Augment:
         if self.erase:
             patch = band(height)[:, None, :, None] & band(width)[:, None, None] & chosen(self.erase)
             images = images.where(~patch, (spread(1, 1, 1) + 1) / 2)
-        if self.dim:
-            darker = (0.1 + 0.04 * spread(1, 1, 1)) / images.std((1, 2, 3), keepdim=True)
-            images = images * darker.clamp_max(1).where(chosen(self.dim), 1)
         return images.clamp(0, 1).contiguous(memory_format=torch.channels_last)
