@@ -61,7 +61,7 @@ def test_the_linear_optimum_is_found(attack, classes, norm):
 def test_square_is_as_strong_as_the_reference(norm):
     model, (images, labels), distances = linear_problem(2, norm)
     eps = float(distances.median())
-    reference = SquareAttack(model, norm.capitalize(), 1500, eps, resc_schedule=False, device="cpu")
+    reference = SquareAttack(model, norm.capitalize(), 1500, eps, resc_schedule=True, device="cpu")
     theirs = (model(reference.perturb(images, labels)).argmax(1) == labels).float().mean()
     ours = robust(model, (images, labels), f"square:norm={norm},eps={eps},queries=1500")
     assert (distances > eps).float().mean() - 0.02 <= ours <= theirs + 0.02

@@ -1,5 +1,7 @@
 """The renderers of the unforeseen attacks and the corruptions, against slow definitions of them."""
 
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from matplotlib.colors import hsv_to_rgb, rgb_to_hsv
 from PIL import Image
 from scipy.fft import dctn
 from torch.nn import functional as F
+from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
 import robustlab
 from robustlab.attacks import elastic, jpeg, snow
@@ -14,6 +17,7 @@ from robustlab.attacks.corruptions import TABLE, blur, weather
 from robustlab.attacks.fractal import fractal
 from robustlab.attacks.noise import Noise
 from robustlab.attacks.spec import parse
+from robustlab.images import as_bytes
 
 
 @pytest.mark.parametrize("attack", ["fog:eps=2", "snow:eps=0.75", "jpeg:eps=0.25", "gabor:eps=40/255", "elastic:eps=2"])
@@ -92,6 +96,17 @@ def test_severity_five_changes_more_than_severity_one(batch, name, side):
     images = F.interpolate(batch[0][:8], side)
     mild, severe = (parse(f"corruption:name={name},severity={level}")(None, images, None, 0) for level in (1, 5))
     assert (severe - images).square().mean() > (mild - images).square().mean()
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_pixelation_and_jpeg_are_pillows(batch, channels):
+    images = batch[0][:1, :channels, :, :27]
+    picture = to_pil_image(as_bytes(images[0]))
+    coarse = picture.resize((17, 20), Image.Resampling.BOX).resize(picture.size, Image.Resampling.BOX)
+    picture.save(file := io.BytesIO(), "JPEG", quality=40)
+    for name, expected in ("pixelate", coarse), ("jpeg-compression", Image.open(file)):
+        changed = parse(f"corruption:name={name},severity=5")(None, images, None, 0)
+        assert (as_bytes(changed[0]).int() - pil_to_tensor(expected)).abs().max() <= 1
 
 
 def test_the_published_sticker_covers_43_pixels():

@@ -14,12 +14,16 @@ from robustlab.attacks.victim import Victim
 
 HALVINGS = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)
 """The queries after which a square's share of the image, at first 0.8, is halved."""
+FULL = 10_000
+"""The length of that schedule. AutoAttack runs its first half."""
 
 
 def square(
     victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: float, norm: Norm = "linf", queries: int = 5000
 ) -> Tensor:
-    return search_squares(victim, ball(images, eps, norm), labels, seed, range(queries)).points
+    """A budget under AutoAttack's hurries through the same schedule, so that it too ends on small squares."""
+    stride = FULL // queries if queries < FULL // 2 else 1
+    return search_squares(victim, ball(images, eps, norm), labels, seed, range(0, stride * queries, stride)).points
 
 
 @torch.no_grad()

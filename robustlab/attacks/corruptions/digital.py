@@ -1,16 +1,13 @@
 """Contrast, elastic transform, pixelation and JPEG compression."""
 
-import io
-from collections.abc import Callable
-
 import cv2
 import numpy as np
+import torch
 from PIL import Image
 from torch import Tensor
 
 from robustlab.attacks.corruptions.each import each
 from robustlab.attacks.noise import Noise
-from robustlab.images import as_bytes, as_float
 
 
 def contrast(images: Tensor, noise: Noise, kept: float) -> Tensor:
@@ -34,27 +31,29 @@ def elastic(images: Tensor, noise: Noise, strength: float, sigma: float, skew: f
     return each(images, noise, change)
 
 
-def _each_picture(images: Tensor, change: Callable[[Image.Image], Image.Image]) -> Tensor:
-    """An RGB image is one picture, and any other is a grey picture for each channel."""
-    pixels = as_bytes(images if images.shape[1] == 3 else images.flatten(0, 1)[:, None])
-
-    def changed(image: np.ndarray) -> np.ndarray:
-        return np.asarray(change(Image.fromarray(image if image.shape[2] == 3 else image[..., 0])))
-
-    return as_float(each(pixels, None, changed)).reshape(images.shape)
+def _box(source: int, target: int) -> Tensor:
+    """The matrix by which Pillow's box filter resizes a column of `source` pixels."""
+    identity = Image.fromarray(np.eye(source, dtype=np.float32))
+    return torch.from_numpy(np.array(identity.resize((source, target), Image.Resampling.BOX)))
 
 
 def pixelate(images: Tensor, noise: Noise, scale: float) -> Tensor:
-    def coarsen(picture: Image.Image) -> Image.Image:
-        small = max(int(picture.width * scale), 1), max(int(picture.height * scale), 1)
-        return picture.resize(small, Image.Resampling.BOX).resize(picture.size, Image.Resampling.BOX)
-
-    return _each_picture(images, coarsen)
+    sides = [(side, max(int(side * scale), 1)) for side in images.shape[2:]]
+    for sizes in sides, [pair[::-1] for pair in sides]:
+        rows, columns = (_box(*pair).to(images) for pair in sizes)
+        images = rows @ images @ columns.T
+    return images
 
 
 def jpeg(images: Tensor, noise: Noise, quality: float) -> Tensor:
-    def compress(picture: Image.Image) -> Image.Image:
-        picture.save(file := io.BytesIO(), "JPEG", quality=int(quality))
-        return Image.open(file)
+    """An RGB image is one picture, and any other is a grey picture for each channel."""
 
-    return _each_picture(images, compress)
+    def compress(image: np.ndarray) -> np.ndarray:
+        pixels, rgb = cv2.convertScaleAbs(image, alpha=255), image.shape[2] == 3
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if rgb else pixels
+        file = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(quality)])[1]
+        return np.float32(1 / 255) * np.asarray(
+            cv2.imdecode(file, cv2.IMREAD_COLOR_RGB if rgb else cv2.IMREAD_GRAYSCALE)
+        )
+
+    return each(images if images.shape[1] == 3 else images.flatten(0, 1)[:, None], None, compress).reshape(images.shape)
