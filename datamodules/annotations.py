@@ -1,11 +1,12 @@
 """Annotation CSVs, as published or as a spreadsheet saved them again, and the files that they name."""
 
 import csv
+import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from robustlab.errors import UserError, require
@@ -18,6 +19,12 @@ def _key(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name)).lower()
 
 
+@lru_cache(maxsize=4096)
+def _whole(text: str) -> int | None:
+    numeric = re.fullmatch(r"-?[0-9]+([.,][0-9]{1,2}|([.,][0-9]+)?[eE][+-]?[0-9]{1,2})?", text)
+    return int(amount) if numeric and (amount := float(text.replace(",", "."))).is_integer() else None
+
+
 @dataclass(frozen=True)
 class Row:
     path: Path
@@ -25,8 +32,8 @@ class Row:
     cells: dict[str, str]
 
     def text(self, column: str) -> str:
-        value = self.cells.get(_key(column), "").strip()
-        require(value, f"{self.path}, line {self.line}: no value for {column}")
+        if not (value := self.cells.get(_key(column), "").strip()):
+            raise UserError(f"{self.path}, line {self.line}: no value for {column}")
         return value
 
     def says(self, column: str, word: str) -> bool:
@@ -35,11 +42,9 @@ class Row:
     def integers(self, *columns: str) -> tuple[int, ...]:
         numbers = []
         for column in columns:
-            value = self.text(column)
-            numeric = re.fullmatch(r"-?[0-9]+([.,][0-9]{1,2}|([.,][0-9]+)?[eE][+-]?[0-9]{1,2})?", value)
-            if not (numeric and (amount := float(value.replace(",", "."))).is_integer()):
+            if (number := _whole(value := self.text(column))) is None:
                 raise UserError(f"{self.path}, line {self.line}: {column} is {value!r}, not a whole number")
-            numbers.append(int(amount))
+            numbers.append(number)
         return tuple(numbers)
 
 
@@ -76,12 +81,12 @@ class Finder:
         for part in parts:
             if found not in self._listings:
                 folder = self.folder.joinpath(*found)
-                names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
+                names = sorted(os.listdir(folder)) if folder.is_dir() else []
                 self._listings[found] = {name.lower(): name for name in names} | {name: name for name in names}
             if not (name := self._listings[found].get(part) or self._listings[found].get(part.lower())):
                 return None
             found += (name,)
-        return self.folder.joinpath(*found)
+        return self.folder / "/".join(found)
 
     def image(self, row: Row, column: str) -> Path:
         parts = re.split(r"[/\\]+", row.text(column))

@@ -1,21 +1,27 @@
 """Image files into one uint8 tensor, decoded once and then read from the cache."""
 
 import hashlib
+import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
+from torch.utils.data import DataLoader
 
-from robustlab.data import Split
+from robustlab.data import CHUNK_BYTES, Split
 from robustlab.errors import UserError, require
 from robustlab.files import cached
 from robustlab.images import fit_image, read_image
 from robustlab.progress import bar
 
 LARGEST_SIDE = 2048
+PER_WORKER = 256
+"""The fewest images that pay for starting a process."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,14 @@ def _decode(sample: Sample, shape: Sequence[int]) -> np.ndarray:
     return fit_image(image, shape)
 
 
+def _decode_all(samples: list[Sample], shape: Sequence[int]) -> bytes | UserError:
+    """A fault is returned, since a DataLoader would put its worker's traceback into the message."""
+    try:
+        return b"".join(_decode(sample, shape).tobytes() for sample in samples)
+    except UserError as error:
+        return error
+
+
 def decode(samples: Sequence[Sample], shape: Sequence[int], title: str) -> Split:
     """The tensor is mapped from the cache's file, so a set that is larger than memory streams from disk.
 
@@ -61,8 +75,15 @@ def decode(samples: Sequence[Sample], shape: Sequence[int], title: str) -> Split
         )
 
     def write(file: BinaryIO) -> None:
-        for sample in bar(f"reading {title}", len(samples), samples):
-            file.write(_decode(sample, shape).tobytes())
+        workers = min(torch.get_num_threads(), len(samples) // PER_WORKER) if sys.platform == "linux" else 0
+        forked: Any = {"num_workers": workers, "multiprocessing_context": "fork"} if workers > 1 else {}
+        size = max(min(PER_WORKER // 4, CHUNK_BYTES // math.prod(shape)), 1)
+        read = partial(_decode_all, shape=shape)
+        loader = DataLoader(samples, size, collate_fn=read, generator=torch.Generator(), **forked)  # type: ignore[arg-type]
+        for pixels in bar(f"reading {title}", len(loader), loader):
+            if isinstance(pixels, UserError):
+                raise pixels
+            file.write(pixels)
 
     labels = torch.tensor([sample.label for sample in samples], dtype=torch.long)
     with cached(f"images-{key.hexdigest()[:32]}.uint8", write).open("rb") as file:

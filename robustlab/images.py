@@ -1,5 +1,6 @@
 """Image files as RGB arrays, and the conversion between stored bytes and the [0, 1] floats that models take."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,20 +12,26 @@ from torch import Tensor
 
 from robustlab.errors import UserError, require
 
-SUFFIXES = {".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".bmp", ".tif", ".tiff", ".webp"}
+SUFFIXES = ".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".bmp", ".tif", ".tiff", ".webp"
 MAX_PIXELS = 64_000_000
 
 
 def image_files(folder: Path) -> list[Path]:
     """Every image below `folder`, in a fixed order, without hidden files and folders."""
-    found = (path for path in folder.rglob("*") if path.suffix.lower() in SUFFIXES)
-    return sorted(path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
+    found = []
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            found += image_files(folder / entry.name)
+        elif entry.name.lower().endswith(SUFFIXES):
+            found.append(folder / entry.name)
+    return found
 
 
 def read_image(path: Path) -> np.ndarray:
     """Height x width x RGB, as uint8."""
     require(path.is_file(), f"{path}: no such image")
-    too_large = UserError(f"{path}: an image may have at most {MAX_PIXELS:,} pixels")
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
@@ -32,9 +39,9 @@ def read_image(path: Path) -> np.ndarray:
             ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip
                 return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
-            return np.array(image.convert("RGB"))
+            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
     except Image.DecompressionBombError:
-        raise too_large from None
+        raise UserError(f"{path}: an image may have at most {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError):
         with path.open("rb") as file:
             pointer = file.read(23) == b"version https://git-lfs"
