@@ -79,7 +79,7 @@ def decode(samples: Sequence[Sample], shape: Sequence[int], title: str) -> Split
         forked: Any = {"num_workers": workers, "multiprocessing_context": "fork"} if workers > 1 else {}
         size = max(min(PER_WORKER // 4, CHUNK_BYTES // math.prod(shape)), 1)
         read = partial(_decode_all, shape=shape)
-        loader = DataLoader(samples, size, collate_fn=read, generator=torch.Generator(), **forked)  # type: ignore[arg-type]
+        loader: Any = DataLoader(samples, size, collate_fn=read, generator=torch.Generator(), **forked)  # type: ignore[arg-type]
         for pixels in bar(f"reading {title}", len(loader), loader):
             if isinstance(pixels, UserError):
                 raise pixels

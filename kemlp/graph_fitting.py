@@ -10,8 +10,7 @@ from kemlp.pipeline import Pipeline
 from robustlab.attacks.guard import isolated
 from robustlab.data import Split
 from robustlab.errors import require
-from robustlab.images import as_float
-from robustlab.progress import bar
+from robustlab.evaluation.passes import in_batches
 from robustlab.training.adversary import Adversary
 
 
@@ -53,12 +52,10 @@ def _rates(signals: Tensor, answers: Tensor) -> Tensor:
 
 def fit_graph(pipeline: Pipeline, val: Split, settings: GraphSettings, device: torch.device) -> None:
     adversary, surrogate = settings.adversary(), pipeline.to(device).surrogates()[0]
-    batches = torch.arange(len(val)).split(256)
     votes, signals = [], []
     with isolated(pipeline, device, 0):
         for attacked in range(2 if adversary.eps_at(1) else 1):
-            for index in bar("validation signals", len(batches), batches):
-                images, labels = as_float(val.images[index].to(device)), val.labels[index].to(device)
+            for images, labels in in_batches("validation signals", val, device):
                 if attacked:
                     images = adversary.attack(lambda batch: surrogate.scores(batch)[0], images, labels)
                 vote, signal = pipeline.evidence(pipeline.main(images), pipeline.sensors(images))

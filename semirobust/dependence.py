@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from robustlab.data import Split
-from robustlab.images import as_float
+from robustlab.evaluation.passes import in_batches
 from robustlab.networks.layers import layers_of
 from robustlab.networks.model import Model
 from semirobust.estimators import copula, edge
@@ -36,18 +36,17 @@ def dependence(model: Model, depth: int, attacked: Split, reference: Split, seed
     """For each of the last `depth` layers: `FIGURES` in bits for it and the layer before, and the count n."""
     names, device = list(layers_of(model.network))[-depth - 1 :], model.mean.device
 
-    def outputs(images: Tensor) -> list[Tensor]:
-        batches = [
-            [part.flatten(1).cpu() for part in tap(model, as_float(b.to(device)), names)] for b in images.split(64)
-        ]
+    def outputs(data: Split) -> list[Tensor]:
+        taps = (tap(model, images, names) for images, _ in in_batches("layers", data, device))
+        batches = [[part.flatten(1).cpu() for part in parts] for parts in taps]
         return [torch.cat(parts) for parts in zip(*batches, strict=True)]
 
-    samples = outputs(reference.images[reference.sample(REFERENCE, seed)])
+    samples = outputs(reference[reference.sample(REFERENCE, seed)])
     bases = [torch.pca_lowrank(values, min(COMPONENTS, *values.shape), niter=4)[2] for values in samples]
     random, counts = np.random.default_rng(seed), []
     figures: dict[str, list[list[float]]] = defaultdict(list)
     for label in attacked.labels.unique():
-        if len(images := attacked.images[attacked.labels == label]) >= FEWEST:
+        if len(images := attacked[attacked.labels == label]) >= FEWEST:
             counts.append(len(images))
             layers = outputs(images)
             for j, name in enumerate(names[1:]):

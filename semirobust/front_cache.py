@@ -5,9 +5,9 @@ from torch import Tensor, fx, nn
 
 from robustlab.attacks.guard import frozen
 from robustlab.data import Split
+from robustlab.evaluation.passes import in_batches
 from robustlab.images import as_float
 from robustlab.networks.model import Model
-from robustlab.progress import bar
 from semirobust.split import split
 
 MOST_BYTES = 12 << 30
@@ -61,9 +61,8 @@ class FrontCache:
 
     @torch.no_grad()
     def rows(self, data: Split) -> Split:
-        batches, device = data.images.split(128), self.model.mean.device
         with frozen(self.model):
-            rows = [self._rows(as_float(batch.to(device))).cpu() for batch in bar("front", len(batches), batches)]
+            rows = [self._rows(images).cpu() for images, _ in in_batches("front", data, self.model.mean.device)]
         return Split(torch.cat(rows), data.labels)
 
     def logits(self, rows: Tensor) -> Tensor:

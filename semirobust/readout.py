@@ -8,10 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from robustlab.data import Split
-from robustlab.images import as_float
+from robustlab.evaluation.passes import in_batches
 from robustlab.networks.layers import layers_of
 from robustlab.networks.model import Model
-from robustlab.progress import bar
 from semirobust.taps import tap
 
 PENALTIES = (1e-7, 1e-5, 1e-3, 1e-1, 10)
@@ -64,10 +63,8 @@ class Readout(nn.Module):
         device = self.linear.weight.device
 
         def pairs(data: Split) -> Any:
-            batches = torch.arange(len(data)).split(256)
-            for index in bar("linear fit", len(batches), batches):
-                images = as_float(data.images[index].to(device))
-                yield self.features(images).double(), wanted(images, data.labels[index].to(device)).double()
+            for images, labels in in_batches("linear fit", data, device):
+                yield self.features(images).double(), wanted(images, labels).double()
 
         weight, bias = ridge(pairs(train), list(pairs(val)))
         self.linear.weight.copy_(weight.T)

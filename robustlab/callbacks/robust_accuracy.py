@@ -18,7 +18,7 @@ from robustlab.evaluation.results import Results
 from robustlab.evaluation.runner import run_battery
 from robustlab.evaluation.scoring import Settings
 from robustlab.images import as_bytes
-from robustlab.processes import gather
+from robustlab.processes import gather, process_rank
 from robustlab.report.metric_names import scalars
 from robustlab.spool import Spool
 
@@ -107,7 +107,8 @@ class RobustAccuracy(pl.Callback):
 
     def _finish(self, module: pl.LightningModule, prefix: str) -> None:
         with torch.inference_mode(False):
-            data = self._sample(Spool(self._from_every_rank())).split()
+            alone = self._seen if process_rank()[1] == 1 else None
+            data = self._sample(alone or Spool(self._from_every_rank())).split()
         self._seen = None
         self.results = run_battery(self.model(module), data, self.entries, self.settings)
         self.report(module, self.results, prefix)

@@ -1,6 +1,6 @@
 """A model's outputs on a whole split, and a whole split attacked. Each process does a share, and all get the result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import torch
@@ -17,13 +17,18 @@ from robustlab.processes import gather, process_rank
 from robustlab.progress import bar
 
 
+def in_batches(title: str, data: Split, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
+    """All of `data` in order, on this process, as float images and labels."""
+    firsts = range(0, len(data), size := Settings().batch_size_for(data, device))
+    for first in bar(title, len(firsts), firsts):
+        batch = data[torch.arange(first, min(first + size, len(data)))].to(device)
+        yield as_float(batch.images), batch.labels
+
+
 def _each_batch(title: str, data: Split, device: torch.device, work: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-    (rank, processes), size = process_rank(), Settings().batch_size_for(data, device)
-    batches = [index for index in torch.arange(len(data)).tensor_split(processes)[rank].split(size) if len(index)]
-    mine = [
-        work(as_float(data.images[index].to(device)), data.labels[index].to(device)).cpu()
-        for index in bar(title, len(batches), batches)
-    ]
+    rank, processes = process_rank()
+    share = data[len(data) * rank // processes : len(data) * (rank + 1) // processes]
+    mine = [work(*batch).cpu() for batch in in_batches(title, share, device)]
     return torch.cat([part for parts in gather(mine) for part in parts])
 
 

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from robustlab.attacks.engine import PROBE
-from robustlab.attacks.guard import check_input, device_of, isolated, reseed
+from robustlab.attacks.guard import device_of, isolated, reseed
 from robustlab.data import Split
 from robustlab.errors import require
 from robustlab.evaluation.battery import Entry
@@ -43,8 +43,6 @@ def run_battery(
     require(entries, f"{' '.join(notes)} Name a folder of them with --images DIR --label CLASS.")
     for threat in {entry.threat for entry in entries if entry.threat.startswith("transfer")}:
         require(threat in (substitutes or {}), f"the {threat} threat needs a substitute: pass substitutes={{...}}")
-    for chunk in test.chunks() if test.mapping else [test]:
-        check_input(chunk.images, chunk.labels)
     device, done = device_of(model, test.images.device), []
     with isolated(model, device, settings.seed):
         scorer = Scorer(model, test[test.sample(PROBE)], device, settings, substitutes or {})

@@ -51,7 +51,7 @@ class Settings:
 
     def batch_size_for(self, data: Split, device: torch.device) -> int:
         pixels = 1024 * (2048 if device.type == "cuda" else 256)
-        return self.batch_size or max(pixels // data.images[0, 0].numel(), 8)
+        return self.batch_size or max(pixels // data.images.shape[2:].numel(), 8)
 
 
 class Scorer:
