@@ -79,7 +79,7 @@ def test_every_recipe_runs_when_shortened(recipe, tmp_path):
     flags = ["--data.name=drawn-signs", "--data.train_size=6", "--data.val_size=2", "--data.test_size=2"]
     flags += ["--trainer.max_steps=1", "--evaluation.battery=null", "--evaluation.attacks=[clean]"]
     if recipe.startswith("kemlp"):
-        flags += ["--main.width=2", *["--sensors.width=2"] * ("pgd" not in recipe)]
+        flags += ["--main.width=2", *["--sensors.width=2"] * (not recipe.endswith(("pgd", "rival")))]
         flags += ["--rules=signs-robust"] * recipe.endswith(("43", "cifar10"))  # their own name other classes
     else:
         flags += ["--normal.width=2", "--normal.start_from=null", "--trials.count=1", "--analysis.gamma=0"]

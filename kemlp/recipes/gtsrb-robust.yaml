@@ -1,8 +1,8 @@
-# kemlp/gtsrb with a third view, wider trunks, Muon, and a longer schedule.
+# kemlp/gtsrb with a third view and Muon.
 extends: kemlp/gtsrb
 rules: signs-robust
 sensors:
-  widths: {border: 16, content: 40, centre: 48}
-  epochs: 50
+  widths: {border: 12, content: 24, centre: 32}
+  epochs: 20
   optimizer: muon
   rate: 0.008
