@@ -15,6 +15,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+import yaml
 
 from benchmarks import attacking, corrupting, loading, studies, training
 from benchmarks.case import Case, Inputs, timed
@@ -68,7 +69,7 @@ def main() -> None:
     from benchmarks.__main__ import measure  # under the name that the new processes know it by
 
     with TemporaryDirectory() as scratch, ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        sets = [dict(pair.split("=", 1) for pair in text.split(",")) for text in flags.set]
+        sets = [yaml.safe_load("{" + text.replace("=", ": ") + "}") for text in flags.set]
         inputs = Inputs(flags.pipeline, flags.network, flags.study, sets, Path(scratch), flags.device)
         for number, case in enumerate(all_cases(inputs)):
             for count in case.counts if re.search(flags.only, case.feature) else []:

@@ -11,10 +11,12 @@ from tempfile import mkdtemp
 from typing import Any, TypeVar
 
 import torch
+from jsonargparse import Namespace
 from PIL import Image
 
 from robustlab import checkpoint, cli
 from robustlab.cli.evaluate import open_checkpoint
+from robustlab.cli.flags import open_data
 from robustlab.data import Data, Split
 from robustlab.images import as_float
 
@@ -29,7 +31,7 @@ class Inputs:
     pipeline: Path
     network: Path
     study: Path | None
-    sets: list[dict[str, str]]
+    sets: list[dict[str, Any]]
     scratch: Path
     device: str
 
@@ -73,6 +75,10 @@ class Case:
     ours: Prepare
     peers: dict[str, Prepare] = field(default_factory=dict)
     judge: Callable[[Inputs, Any], float] | None = None
+
+
+def opened(options: dict[str, Any]) -> Data:
+    return open_data(Namespace(**options))[0]
 
 
 def some(split: Split, count: int) -> Split:

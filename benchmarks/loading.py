@@ -13,16 +13,9 @@ from torch.utils.data import DataLoader
 from torchvision import datasets
 from torchvision.transforms import v2
 
-from benchmarks.case import Case, Inputs, Work
-from robustlab import registry
+from benchmarks.case import Case, Inputs, Work, opened
 from robustlab.batches import Batches
 from robustlab.training.augment import Augment
-
-
-def _opened(options: dict[str, Any]) -> Any:
-    data = registry.resolve("datamodules", options["name"])(**{k: v for k, v in options.items() if k != "name"})
-    data.setup()
-    return data
 
 
 def _open(cold: bool, options: dict[str, str] | None, inputs: Inputs, count: int) -> Work:
@@ -30,7 +23,7 @@ def _open(cold: bool, options: dict[str, str] | None, inputs: Inputs, count: int
 
     def work() -> None:
         os.environ["ROBUSTLAB_CACHE"] = str(inputs.fresh() if cold else inputs.scratch / "cache")
-        _opened(chosen)
+        opened(chosen)
 
     if not cold:
         work()
@@ -39,7 +32,7 @@ def _open(cold: bool, options: dict[str, str] | None, inputs: Inputs, count: int
 
 def _epoch(inputs: Inputs, count: int) -> Work:
     os.environ["ROBUSTLAB_CACHE"] = str(inputs.fresh())
-    split, augment = _opened({"name": "folder", "root": inputs.files(count)}).test.to(inputs.device), Augment()
+    split, augment = opened({"name": "folder", "root": inputs.files(count)}).test.to(inputs.device), Augment()
     return lambda: deque((augment(images) for images, _ in Batches(split, 128, train=True)), 0)
 
 

@@ -10,7 +10,7 @@ from torch import nn
 
 import robustlab
 from benchmarks.case import Case, Inputs, Work, command, some
-from benchmarks.training import fit, pgd_10_loop, robust_accuracy
+from benchmarks.training import fit, judge_pair, pgd_10_loop
 from kemlp import grabcut
 from kemlp.pipeline import Pipeline
 from kemlp.rules import load_rules
@@ -116,5 +116,5 @@ def cases(inputs: Inputs) -> Iterator[Case]:
             (16_384,),
             partial(_fresh_trial, True),
             {"torchattacks loop": partial(_fresh_trial, False)},
-            lambda inputs, result: robust_accuracy(result[0].to(inputs.device), result[1]),
+            judge_pair,
         )

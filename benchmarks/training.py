@@ -10,21 +10,43 @@ import torchattacks
 from torch import nn
 
 import robustlab
-from benchmarks.case import Case, Inputs, Work, command, some
+from benchmarks.case import Case, Inputs, Work, command, opened, some
 from robustlab.batches import Batches
 from robustlab.classifier import Classifier, ClassifierSettings
 from robustlab.data import Split
 from robustlab.training.adversary import Adversary
+from robustlab.training.augment import Augment
 from robustlab.training.devices import TrainerOptions
 from robustlab.training.run import Run
 from robustlab.training.schedule import Schedule, ScheduledModule
 
 PLAN = ClassifierSettings(contrast=True, epochs=1)
 QUICKEST = replace(PLAN, epochs=6, objective="pgd", optimizer="muon", adversary=Adversary(steps=2))
+RESNET_PLAIN = ClassifierSettings(
+    network="resnet18",
+    std=[0.25],
+    epochs=10,
+    optimizer="sgd",
+    rate=0.2,
+    weight_decay=5e-4,
+    balance=0,
+    augment=Augment(warp=0, light=0, mirror=0.5, shift=0.125),
+)
+"""The usual settings for a short one-cycle schedule on CIFAR-10 (Wong et al., 2020)."""
+RESNET_QUICKEST = replace(
+    RESNET_PLAIN,
+    epochs=10,
+    batch_size=256,
+    objective="pgd",
+    adversary=Adversary("10/255", 1),
+    optimizer="muon",
+    rate=0.005,
+    weight_decay=0.15,
+)
 
 
-def fit(inputs: Inputs, module: ScheduledModule, data: Split) -> nn.Module:
-    options = TrainerOptions(accelerator=inputs.device, devices=1, enable_progress_bar=False)  # type: ignore[arg-type]
+def fit(inputs: Inputs, module: ScheduledModule, data: Split, **flags: Any) -> nn.Module:
+    options = TrainerOptions(**{"accelerator": inputs.device, "enable_progress_bar": False, **flags})
     Run(inputs.fresh(), 0, options, torch.device(inputs.device), {}).fit("timed", module, lambda: data, None)
     return module.model
 
@@ -34,7 +56,9 @@ def pgd_10_loop(model: nn.Module, data: Split, plan: Schedule, device: str, lear
     attack, batches = torchattacks.PGD(model.to(device).eval(), 8 / 255, 2 / 255, 10), data.to(device)
     loader = Batches(batches, plan.batch_size, train=True, balance=plan.balance)
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.AdamW(weights, weight_decay=plan.weight_decay)
+    optimizer = (torch.optim.SGD if plan.optimizer == "sgd" else torch.optim.AdamW)(
+        weights, weight_decay=plan.weight_decay
+    )
     rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, plan.rate, plan.epochs * len(loader), pct_start=0.2)
     for epoch in range(plan.epochs):
         loader.set_epoch(epoch)
@@ -63,6 +87,18 @@ def _theirs(plan: ClassifierSettings, inputs: Inputs, count: int) -> Work:
     return lambda: pgd_10_loop(plan.build(inputs.data), data, plan, inputs.device)
 
 
+def _resnet(options: dict[str, Any], plan: ClassifierSettings, inputs: Inputs, count: int) -> Work:
+    data = opened(options)
+    model, train = plan.build(data), some(data.train, count)
+    if plan is RESNET_PLAIN:
+        return lambda: (pgd_10_loop(model, train, plan, inputs.device), data.val)
+    return lambda: (fit(inputs, Classifier(model, plan), train, precision="bf16-mixed"), data.val)
+
+
+def judge_pair(inputs: Inputs, result: tuple[nn.Module, Split]) -> float:
+    return robust_accuracy(result[0].to(inputs.device), result[1])
+
+
 def _command_line(inputs: Inputs, count: int) -> Work:
     words = [f"--main.steps={count // 128}", '--evaluation.attacks=["clean"]', f"--trainer.accelerator={inputs.device}"]
     return lambda: command("train", inputs.network / "config.yaml", *words, f"--out={inputs.fresh()}")
@@ -84,3 +120,6 @@ def cases(inputs: Inputs) -> Iterator[Case]:
         {"torchattacks loop": partial(_theirs, replace(PLAN, epochs=6))},
         lambda inputs, model: robust_accuracy(model.to(inputs.device), inputs.data.val),
     )
+    for options in (options for options in inputs.sets if options["name"] == "cifar10" and inputs.device == "cuda"):
+        loop: Any = {"torchattacks loop": partial(_resnet, options, RESNET_PLAIN)}
+        yield Case("train ResNet-18", "Python", (15_000,), partial(_resnet, options, RESNET_QUICKEST), loop, judge_pair)
