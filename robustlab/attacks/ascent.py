@@ -89,9 +89,8 @@ def last_point(
     aim: Tensor | None = None,
 ) -> Tensor:
     """The same ascent with no bookkeeping and no waiting for the device, for training."""
+    walk = _Walk(start, labels, aim)
     for step in range(steps.count):
-        with torch.enable_grad():
-            value = victim.measure(space.render(free := start.detach().requires_grad_()), labels, loss, aim)[0]
-            gradient = victim.gradient(value, free)
-        start = steps.move(step, space, start, value.detach(), gradient)
-    return start
+        walk.read(victim, space, loss)
+        walk.advance(step, space, steps)
+    return walk.variables

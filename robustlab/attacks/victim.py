@@ -56,20 +56,15 @@ class Victim:
         scores, logits = self.scores(images)
         return scores.float(), logits.detach().float()
 
-    def measure(self, images: Tensor, labels: Tensor, loss: Loss, aim: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The mean loss over the draws, and the sum of their logits."""
+    def read(self, images: Tensor, labels: Tensor, loss: Loss, aim: Tensor | None = None) -> Reading:
         scores, logits = self(images)
         value = loss(scores, labels, aim)
         for _ in range(self.draws - 1):
             more_scores, more_logits = self.scores(images)
             value, logits = value + loss(more_scores, labels, aim), logits + more_logits.detach()
-        return value / self.draws if self.draws > 1 else value, logits
-
-    def read(self, images: Tensor, labels: Tensor, loss: Loss, aim: Tensor | None = None) -> Reading:
-        value, logits = self.measure(images, labels, loss, aim)
         true, rival = score_of(logits, labels), without(logits, labels).amax(1)
         clear = ~(rival - true <= 1e-4 * true.abs().clamp_min(0.1))  # written so that NaN counts as beaten
-        return Reading(value, clear | (logits.argmax(1) != labels), clear)
+        return Reading(value / self.draws, clear | (logits.argmax(1) != labels), clear)
 
     def gradient(self, loss: Tensor, variables: Tensor) -> Tensor:
         """Of the summed loss. Zero where the model gives none."""

@@ -1,4 +1,4 @@
-"""Running an OpenCV or Pillow function on every image of a batch, in threads."""
+"""Running an OpenCV or NumPy function on every image of a batch, in threads."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
