@@ -15,8 +15,8 @@ from jsonargparse import Namespace
 from PIL import Image
 
 from robustlab import checkpoint, cli
-from robustlab.cli.evaluate import open_checkpoint
 from robustlab.cli.flags import open_data
+from robustlab.cli.opening import open_checkpoint
 from robustlab.data import Data, Split
 from robustlab.images import as_float
 

@@ -16,7 +16,7 @@ from kemlp.pipeline import Pipeline
 from kemlp.rules import load_rules
 from kemlp.sensor_training import SensorSettings
 from robustlab.classifier import Training
-from robustlab.cli.evaluate import open_checkpoint
+from robustlab.cli.opening import open_checkpoint
 from robustlab.networks.model import Model
 from robustlab.report.page import save_page
 from robustlab.training.adversary import Adversary

@@ -17,8 +17,8 @@ from torch import Tensor
 import robustlab
 from benchmarks.case import timed
 from benchmarks.peers import Peer, of_pyautoattack, of_torchattacks, survivors
-from robustlab.cli.evaluate import open_checkpoint
 from robustlab.cli.flags import start
+from robustlab.cli.opening import open_checkpoint
 from robustlab.images import as_float
 from robustlab.text import number
 

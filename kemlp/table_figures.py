@@ -6,6 +6,7 @@ from statistics import mean
 from typing import Any
 
 from kemlp.pipeline import SWEPT
+from robustlab.data import title_of
 from robustlab.evaluation.battery import Entry
 from robustlab.files import write_text
 from robustlab.report.layout import percent
@@ -48,8 +49,7 @@ def _sweep(rows: dict[str, list[dict[str, Any]]]) -> list[list[Any]]:
 def write(results: dict[int, ByModel], entries: list[Entry], out: Path) -> None:
     rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for number, by_model in results.items():
-        described = next(iter(by_model.values()))["data"]
-        data = described["name"] + " (synthetic)" * described["synthetic"]
+        data = title_of(next(iter(by_model.values()))["data"])
         print_table(table := _table(number, by_model, entries, data))
         write_text(out / f"table-{number}.csv", csv_text([[table.title], table.header, *table.rows]))
         for name in by_model:

@@ -2,7 +2,7 @@
 
 import hashlib
 import mmap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import IO, Any, Protocol
@@ -43,7 +43,7 @@ class Split:
     def __getitem__(self, index: Tensor | slice) -> "Split":
         if self.mapping and not self.images._version and hasattr(mmap, "MADV_DONTNEED"):
             self.mapping.madvise(mmap.MADV_DONTNEED)  # hand back the pages read so far, none of which was changed
-        return Split(self.images[index], self.labels[index])
+        return Split(self.images[index], self.labels[index], self.mapping if isinstance(index, slice) else None)
 
     def chunks(self) -> Iterator["Split"]:
         size = max(CHUNK_BYTES * len(self) // max(self.images.nbytes, 1), 1)
@@ -74,6 +74,11 @@ class Split:
         for tensor in chain((chunk.images for chunk in self.chunks()), [self.labels]):
             digest.update(tensor.detach().cpu().contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def title_of(described: Mapping[str, Any]) -> str:
+    """What tables and plots call a data set, from its `describe()`."""
+    return described.get("name", "the given images") + " (synthetic)" * described.get("synthetic", False)
 
 
 class Data(Protocol):

@@ -11,7 +11,7 @@ from robustlab.errors import require
 from robustlab.evaluation.battery import entries_of
 from robustlab.evaluation.passes import accuracy, attacked, outputs
 from robustlab.evaluation.runner import run_battery
-from robustlab.evaluation.scoring import Settings
+from robustlab.evaluation.settings import Settings
 from robustlab.images import as_float
 from robustlab.networks.model import Model
 from robustlab.training.run import Run

@@ -11,10 +11,9 @@ from robustlab.data import Split
 from robustlab.evaluation.passes import in_batches
 from robustlab.networks.layers import layers_of
 from robustlab.networks.model import Model
+from semirobust.ridge import ridge
 from semirobust.taps import tap
 
-PENALTIES = (1e-7, 1e-5, 1e-3, 1e-1, 10)
-"""Ridge penalties to try, for standardised features."""
 Wanted = Callable[[Tensor, Tensor], Tensor]
 """Maps a batch of (images, labels) to the scores that a readout should give."""
 
@@ -75,31 +74,6 @@ def _pooled(maps: Tensor, side: int) -> Tensor:
     if maps.ndim == 4:
         maps = F.adaptive_avg_pool2d(maps, (min(side, maps.shape[2]), min(side, maps.shape[3])))
     return maps.flatten(1)
-
-
-def ridge(batches: Any, held_out: list[tuple[Tensor, Tensor]]) -> tuple[Tensor, Tensor]:
-    """Weights and intercept from sums over `batches` of (features, targets), never from each batch's solution."""
-    gram: Any = 0
-    cross: Any = 0
-    for features, targets in batches:
-        extended = F.pad(features, (0, 1), value=1)
-        gram, cross = gram + extended.T @ extended, cross + extended.T @ targets
-    gram, cross = gram / gram[-1, -1], cross / gram[-1, -1]
-    mean, mean_target = gram[-1, :-1], cross[-1]
-    covariance = gram[:-1, :-1] - mean[:, None] * mean
-    variance = covariance.diagonal()
-    scale = torch.where(variance > 1e-8 * variance.mean(), variance.rsqrt(), 0)  # a dead feature gets no weight
-    correlation, moments = (
-        scale[:, None] * covariance * scale,
-        scale[:, None] * (cross[:-1] - mean[:, None] * mean_target),
-    )
-    solutions = []
-    for penalty in PENALTIES:
-        factor, failed = torch.linalg.cholesky_ex(correlation + penalty * torch.eye(len(mean)).to(gram))
-        if not failed:
-            weight = scale[:, None] * torch.cholesky_solve(moments, factor)
-            solutions.append((weight, mean_target - mean @ weight))
-    return min(solutions, key=lambda s: sum(float((x @ s[0] + s[1] - y).square().sum()) for x, y in held_out))
 
 
 def linear_back(robust: Model, depth: int, most: int) -> Readout:

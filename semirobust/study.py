@@ -9,7 +9,7 @@ from torch import nn
 from robustlab.attacks.guard import isolated
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.classifier import Classifier, ClassifierSettings, Training
-from robustlab.data import Data
+from robustlab.data import Data, title_of
 from robustlab.errors import require
 from robustlab.networks.model import Model
 from robustlab.processes import is_writer
@@ -103,8 +103,7 @@ class SemirobustStudy(Study):
         findings = [finding for finding, _ in results]
         run.record["panels"] = panels(findings, protocol.stored)
         if is_writer():
-            described = data.describe()
-            title = described["name"] + " (synthetic)" * described["synthetic"] + ", stored attack" * protocol.stored
+            title = title_of(data.describe()) + ", stored attack" * protocol.stored
             plots.draw(findings, target, run.folder / "plots", title)
         return results[0][1]
 

@@ -8,7 +8,8 @@ from typing import Any, Literal
 
 import torch
 
-from robustlab.attacks.guard import is_right, isolated
+from robustlab.attacks.checks import is_right
+from robustlab.attacks.guard import isolated
 from robustlab.callbacks.frozen_front import FrozenFrontCheck
 from robustlab.classifier import Training
 from robustlab.data import Split
@@ -16,10 +17,11 @@ from robustlab.errors import require
 from robustlab.networks.layers import layers_of
 from robustlab.networks.model import Model
 from robustlab.training.augment import Augment
+from semirobust.convergence import Convergence
 from semirobust.front_cache import FrontCache
 from semirobust.protocol import Protocol
 from semirobust.split import split, take_back
-from semirobust.subnetwork import Convergence, Subnetwork
+from semirobust.subnetwork import Subnetwork
 
 Control = Literal["normal-front", "clean-back", "random-back", "longer"]
 

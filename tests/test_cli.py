@@ -57,12 +57,12 @@ def test_a_run_folder_is_complete_and_labelled_synthetic(run):
     saved = results(run)
     assert saved["format"] == 1 and saved["data"]["synthetic"] and saved["data"]["counts"]["train"] == 360
     assert len(saved["checkpoint"]["sha256"]) == 64 and "torch" in saved["versions"]
-    assert "SYNTHETIC" in (run / "report.html").read_text()
+    assert "(synthetic)" in (run / "report.html").read_text()
 
 
 def test_the_checkpoint_alone_gives_the_same_figures_in_a_new_process(run, tmp_path):
     shutil.copy(run / "model.ckpt", tmp_path / "signs.ckpt")
-    assert "SYNTHETIC" in script("evaluate.py", tmp_path / "signs.ckpt", "--trainer.accelerator=cpu").stdout
+    assert "(synthetic)" in script("evaluate.py", tmp_path / "signs.ckpt", "--trainer.accelerator=cpu").stdout
     assert figures(tmp_path / "evaluations/again-1") == figures(run)
 
 

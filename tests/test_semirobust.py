@@ -25,7 +25,8 @@ from semirobust.estimators import copula, counted, edge
 from semirobust.findings import Finding
 from semirobust.front_cache import FrontCache
 from semirobust.protocol import stored_attack
-from semirobust.readout import linear_back, ridge
+from semirobust.readout import linear_back
+from semirobust.ridge import ridge
 from semirobust.split import split
 from semirobust.subnetwork import Subnetwork
 

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from robustlab.attacks.accelerate import accelerate, channels_last
 from robustlab.attacks.ascent import ascend
-from robustlab.attacks.guard import check_input, check_logits, check_output, device_of, is_right, isolated
+from robustlab.attacks.checks import check_input, check_logits, check_output, is_right
+from robustlab.attacks.guard import device_of, isolated
 from robustlab.attacks.losses import cross_entropy, margin
 from robustlab.attacks.spaces import ball
 from robustlab.attacks.spec import Spec, parse

@@ -16,7 +16,7 @@ from robustlab.evaluation.api import as_split
 from robustlab.evaluation.battery import Item, choose
 from robustlab.evaluation.results import Results
 from robustlab.evaluation.runner import run_battery
-from robustlab.evaluation.scoring import Settings
+from robustlab.evaluation.settings import Settings
 from robustlab.images import as_bytes
 from robustlab.processes import gather, process_rank
 from robustlab.report.metric_names import scalars
@@ -47,10 +47,11 @@ class RobustAccuracy(pl.Callback):
         **settings: Any,
     ) -> None:
         self.entries, self.settings = choose(battery, attacks, threat, default="quick"), Settings(**settings)
-        transfer = any(entry.threat.startswith("transfer") for entry in self.entries)
+        transfer = any(entry.transfers for entry in self.entries)
         require(not transfer, "the transfer threats need substitutes; run them with evaluate.py")
         limits = [self.settings.limit or entry.limit or 0 for entry in self.entries]
         self.model, self.limit = model, max(limits) if all(limits) else None
+        self._samples = any(limits)
         self.results: Results | None = None
         self._seen: Spool | None = None
         self._room: int | None = None
@@ -107,8 +108,8 @@ class RobustAccuracy(pl.Callback):
 
     def _finish(self, module: pl.LightningModule, prefix: str) -> None:
         with torch.inference_mode(False):
-            alone = self._seen if process_rank()[1] == 1 else None
-            data = self._sample(alone or Spool(self._from_every_rank())).split()
+            seen = self._seen if self._seen and process_rank()[1] == 1 else Spool(self._from_every_rank())
+            data = (self._sample(seen) if self._samples else seen).split()
         self._seen = None
         self.results = run_battery(self.model(module), data, self.entries, self.settings)
         self.report(module, self.results, prefix)

@@ -5,8 +5,8 @@ from pathlib import Path
 from robustlab.cli.usage import PlainParser
 from robustlab.errors import require
 from robustlab.files import write_text
-from robustlab.report.comparison import compare, latex, markdown
-from robustlab.report.tables import csv_text, html_text, print_table
+from robustlab.report.comparison import compare
+from robustlab.report.tables import csv_text, html_text, latex, markdown, print_table
 
 WRITERS = {
     "html": lambda table: html_text("table.html", title="Runs compared", table=table),

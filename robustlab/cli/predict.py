@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from robustlab import checkpoint
-from robustlab.attacks.guard import check_logits
+from robustlab.attacks.checks import check_logits
 from robustlab.cli.usage import PlainParser
 from robustlab.errors import require
 from robustlab.images import as_float, fit_image, image_files, read_image

@@ -3,7 +3,7 @@
 import os
 import time
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,10 @@ import yaml
 from robustlab import checkpoint, registry
 from robustlab.cli.flags import Parser, open_data, start
 from robustlab.cli.recipes import read_recipe
-from robustlab.cli.scoring import Evaluation, score
+from robustlab.cli.scoring import score
 from robustlab.errors import require
+from robustlab.evaluation.battery import Entry, choose
+from robustlab.evaluation.settings import Settings
 from robustlab.files import claim, contents, write_text
 from robustlab.processes import agreed, gather, is_writer
 from robustlab.progress import is_first_process, say
@@ -33,6 +35,24 @@ FREE_ON_RESUME = {
     "lisa_root",
 }
 """Settings that say where a run happens rather than what it computes."""
+
+
+@dataclass
+class Evaluation(Settings):
+    """The attacks to run.
+
+    Args:
+        battery: A battery's name, or your own YAML file.
+        attacks: SPECs to run instead, or as well if a battery is named too.
+        threat: For those SPECs; adaptive by default.
+    """
+
+    battery: str | None = None
+    attacks: list[str] = field(default_factory=list)
+    threat: str | None = None
+
+    def entries(self) -> list[Entry]:
+        return choose(self.battery, self.attacks, self.threat, default="standard")
 
 
 def _parser(recipe: dict[str, Any], argv: list[str]) -> Parser:
@@ -85,7 +105,7 @@ def main(argv: list[str]) -> None:
     flags = parser.parse_args(argv, parser.parse_object({key: recipe[key] for key in recipe if key != "study"}))
     require(flags.out or not flags.resume, "--resume needs the run's folder as --out")
     built, study_class = parser.instantiate(flags), registry.resolve("studies", recipe["study"])
-    study = study_class(**{field: built[field] for field in study_class.__dataclass_fields__})
+    study = study_class(**{key: built[key] for key in study_class.__dataclass_fields__})
     entries, options = built.evaluation.entries(), built.trainer
     options.placement()
     data, data_options = open_data(flags.data)
@@ -93,9 +113,9 @@ def main(argv: list[str]) -> None:
     require(any(entry.images in (None, *data.subsets) for entry in entries), "these data suit none of the attacks")
     study.check(data)
 
-    copies = {f"{field}.yaml": path.read_text("utf-8-sig", "replace") for field, path in study.files().items()}
+    copies = {f"{key}.yaml": path.read_text("utf-8-sig", "replace") for key, path in study.files().items()}
     config = {"study": recipe["study"], "seed": flags.seed, "data": data_options, **asdict(study)}
-    config |= {field: f"{field}.yaml" for field in study.files()}
+    config |= {key: f"{key}.yaml" for key in study.files()}
     config |= {section: asdict(built[section]) for section in ("evaluation", "trainer", "wandb")}
     out = flags.out or _new_folder(name, config)
     requeued = os.environ.get("SLURM_RESTART_COUNT", "0") != "0"
@@ -108,7 +128,7 @@ def main(argv: list[str]) -> None:
     out = agreed(out)
     say(f"Run folder: {out}")
 
-    settings = built.evaluation.settings()
+    settings = Settings.among(built.evaluation)
     record = {"seed": flags.seed, "data": data_options, "substitute": asdict(study.classifier())}
     record["evaluation"] = {"entries": [entry.plain() for entry in entries], "settings": asdict(settings)}
     tracker = Tracker(out, built.wandb, config)

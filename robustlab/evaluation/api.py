@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustlab.attacks.guard import check_input
+from robustlab.attacks.checks import check_input
 from robustlab.data import Split
 from robustlab.errors import require
 from robustlab.evaluation.battery import Item, choose
 from robustlab.evaluation.results import Results
 from robustlab.evaluation.runner import run_battery
-from robustlab.evaluation.scoring import Settings
+from robustlab.evaluation.settings import Settings
 from robustlab.processes import alone
 from robustlab.spool import Spool
 

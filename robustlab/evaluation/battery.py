@@ -29,6 +29,11 @@ class Entry:
     images: str | None = None
     paper: dict[str, float] = field(default_factory=dict)
 
+    @property
+    def transfers(self) -> bool:
+        """Whether the attack is made on a substitute."""
+        return self.threat.startswith("transfer")
+
     def plain(self) -> dict[str, Any]:
         """The item that `entries_of` reads back as this entry."""
         item = {"id": self.id, "attack": self.spec.text, "threat": self.threat, "limit": self.limit}

@@ -26,7 +26,7 @@ def check(done: list[tuple[Entry, Outcome]]) -> Iterator[str]:
             other = theirs.verdicts[model].within(mine.index)
             if mine.robust.float().mean() - other.robust.float().mean() <= max(TOLERANCE, 1 / len(mine.index)):
                 continue
-            if a.ball == b.ball and (second.threat.startswith("transfer") or "square" in b.kind.function):
+            if a.ball == b.ball and (second.transfers or "square" in b.kind.function):
                 yield f"Black-box beats white-box on {model}: {second.id} ({second.threat}) is below {first.id}."
             elif a.kind == b.kind and second.threat == "adaptive" and a.ball[0] == b.ball[0] and a.ball > b.ball:
                 yield f"Accuracy rises with eps on {model}, from {second.id} to {first.id}: gradients may be masked."

@@ -6,12 +6,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from robustlab.attacks.checks import is_right
 from robustlab.attacks.engine import PROBE, Target
-from robustlab.attacks.guard import is_right, isolated
+from robustlab.attacks.guard import isolated
 from robustlab.attacks.spec import parse
 from robustlab.attacks.victim import Ledger
 from robustlab.data import Split
-from robustlab.evaluation.scoring import Settings
+from robustlab.evaluation.settings import Settings
 from robustlab.images import as_float
 from robustlab.processes import gather, process_rank
 from robustlab.progress import bar

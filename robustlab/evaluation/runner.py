@@ -16,7 +16,8 @@ from robustlab.errors import require
 from robustlab.evaluation.battery import Entry
 from robustlab.evaluation.outcome import Outcome
 from robustlab.evaluation.results import Results, assemble
-from robustlab.evaluation.scoring import Scorer, Settings
+from robustlab.evaluation.scoring import Scorer
+from robustlab.evaluation.settings import Settings
 from robustlab.pipeline import is_composite
 from robustlab.processes import agreed, is_writer
 from robustlab.progress import bar
@@ -41,7 +42,7 @@ def run_battery(
     entries = [entry for entry in entries if entry.images in images]
     notes = [f"Skipped {entry.id}: these data have no {entry.images}." for entry in skipped]
     require(entries, f"{' '.join(notes)} Name a folder of them with --images DIR --label CLASS.")
-    for threat in {entry.threat for entry in entries if entry.threat.startswith("transfer")}:
+    for threat in {entry.threat for entry in entries if entry.transfers}:
         require(threat in (substitutes or {}), f"the {threat} threat needs a substitute: pass substitutes={{...}}")
     device, done = device_of(model, test.images.device), []
     with isolated(model, device, settings.seed):

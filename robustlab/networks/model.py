@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from robustlab import registry
-from robustlab.errors import require
+from robustlab.errors import UserError, require
 from robustlab.networks.contrast import normalise_contrast
 
 
@@ -18,7 +18,7 @@ def build_network(name: str, classes: int, channels: int, size: int, width: int 
 
 def check_shape(images: Tensor, shape: Sequence[int]) -> None:
     if tuple(images.shape[1:]) != tuple(shape):
-        require(False, f"the model takes batches of {tuple(shape)} images, not {tuple(images.shape)}")
+        raise UserError(f"the model takes batches of {tuple(shape)} images, not {tuple(images.shape)}")
 
 
 class Model(nn.Module):

@@ -1,7 +1,6 @@
 """Runs side by side, with a mean and an interval over those that differ only in their seed."""
 
 import json
-import re
 import statistics
 from collections import defaultdict
 from pathlib import Path
@@ -14,8 +13,6 @@ from robustlab.report.tables import Table
 from robustlab.text import read_yaml
 
 KEY = ("attack", "threat", "model", "n", "spec", "images")
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"} | {c: "\\" + c for c in "&%$#_{}"}
 
 
 def _read(source: Path) -> dict[str, Any]:
@@ -66,23 +63,3 @@ def compare(sources: list[Path]) -> Table:
         for key in dict.fromkeys(key for runs in columns for key in runs[0]["figures"])
     ]
     return Table("Accuracy under attack in %, with the 95% interval over seeds", header, rows)
-
-
-def markdown(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        return (
-            "| "
-            + " | ".join(re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(cell.split())) for cell in cells)
-            + " |\n"
-        )
-
-    return "".join(map(line, [table.header, ["---"] * len(table.header), *table.rows]))
-
-
-def latex(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        escaped = ("".join(LATEX.get(c, c) for c in " ".join(cell.split())) for cell in cells)
-        return "{}" + " & ".join(escaped) + " \\\\\n"  # the braces keep a leading [ or * from the line break before it
-
-    columns, body = "l" * 3 + "r" * (len(table.header) - 3), "".join(map(line, table.rows))
-    return f"\\begin{{tabular}}{{{columns}}}\n{line(table.header)}\\hline\n{body}\\end{{tabular}}\n"

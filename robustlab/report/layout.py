@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from robustlab.data import title_of
 from robustlab.evaluation.results import Results, Row
 from robustlab.report.tables import Table
 
@@ -16,8 +17,7 @@ def _figures(row: Row) -> list[str]:
 
 
 def describe_data(results: Results) -> str:
-    data = results.about.get("data", {})
-    return f"{data.get('name', 'the given images')}{' (SYNTHETIC data)' if data.get('synthetic') else ''}"
+    return title_of(results.about.get("data", {}))
 
 
 def accuracy_table(results: Results) -> Table:

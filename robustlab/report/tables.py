@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,6 +12,9 @@ import jinja2
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
+
+LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"} | {c: "\\" + c for c in "&%$#_{}"}
 
 
 @dataclass(frozen=True)
@@ -42,3 +46,23 @@ def csv_text(rows: Iterable[Iterable[Any]]) -> str:
 def html_text(template: str, **values: Any) -> str:
     templates = jinja2.Environment(loader=jinja2.PackageLoader("robustlab.report"), autoescape=True)
     return templates.get_template(template).render(**values)
+
+
+def markdown(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        return (
+            "| "
+            + " | ".join(re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(cell.split())) for cell in cells)
+            + " |\n"
+        )
+
+    return "".join(map(line, [table.header, ["---"] * len(table.header), *table.rows]))
+
+
+def latex(table: Table) -> str:
+    def line(cells: list[str]) -> str:
+        escaped = ("".join(LATEX.get(c, c) for c in " ".join(cell.split())) for cell in cells)
+        return "{}" + " & ".join(escaped) + " \\\\\n"  # the braces keep a leading [ or * from the line break before it
+
+    columns, body = "l" * 3 + "r" * (len(table.header) - 3), "".join(map(line, table.rows))
+    return f"\\begin{{tabular}}{{{columns}}}\n{line(table.header)}\\hline\n{body}\\end{{tabular}}\n"

@@ -1,7 +1,6 @@
 """A run folder, and the stages that fill it."""
 
 import math
-import time
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,55 +11,22 @@ import pytorch_lightning as pl
 import torch
 from pytorch_lightning.callbacks import TQDMProgressBar
 from pytorch_lightning.loggers import Logger
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 from torch import nn
 
 from robustlab import checkpoint
 from robustlab.attacks.guard import reseed
 from robustlab.batches import Batches
 from robustlab.data import Split
-from robustlab.errors import require
 from robustlab.files import atomic
 from robustlab.processes import agreed, gather, is_writer, process_rank
 from robustlab.progress import redraw_rarely, say
 from robustlab.tracking import StageLogger, Tracker
 from robustlab.training.devices import TrainerOptions
+from robustlab.training.epochs import EpochLines, Resumable, WholeFiles
 from robustlab.training.schedule import ScheduledModule
 
 VALIDATIONS = 4
 """Times that a stage is measured on validation images."""
-
-
-class _WholeFiles(TorchCheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with atomic(Path(path)) as file:
-            torch.save(checkpoint, file)
-
-
-class _Resumable(pl.Callback):
-    """Seeds each epoch afresh and saves after it, so that a resumed stage repeats the uninterrupted one."""
-
-    def __init__(self, path: Path, seed: int) -> None:
-        self.path, self.seed = path, seed
-
-    def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        reseed(pl_module.device, zlib.crc32(f"{self.seed} {trainer.current_epoch} {trainer.global_rank}".encode()))
-
-    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        finite = all(weight.isfinite().all() for weight in pl_module.parameters() if weight.requires_grad)
-        require(finite, f"training diverged in stage {self.path.parent.name}; lower its rate")
-        trainer.save_checkpoint(self.path, weights_only=False)
-
-
-class _EpochLines(pl.Callback):
-    """Progress for a log file: a line an epoch, in place of a bar."""
-
-    def __init__(self, epochs: int) -> None:
-        self.epochs, self.started = epochs, time.monotonic()
-
-    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
-        loss, seconds = float(trainer.callback_metrics["loss"]), time.monotonic() - self.started
-        say(f"  epoch {trainer.current_epoch + 1}/{self.epochs}: loss {loss:.3f}, {seconds:.0f} s")
 
 
 @dataclass
@@ -114,7 +80,7 @@ class Run:
         epochs = options.max_epochs or (math.ceil(steps / len(batches)) if steps else plan.epochs)
         say(f"Stage {stage}: {steps or epochs} {'steps' if steps else 'epochs'} on {len(split):,} images")
         logger: Logger | bool = StageLogger(self.tracker, stage) if self.tracker else False
-        shown = _EpochLines(epochs) if redraw_rarely() else TQDMProgressBar(5)
+        shown = EpochLines(epochs) if redraw_rarely() else TQDMProgressBar(5)
         bars = [shown] if options.enable_progress_bar else []
         trainer = pl.Trainer(
             **options.placement(),
@@ -131,8 +97,8 @@ class Run:
             use_distributed_sampler=False,
             log_every_n_steps=min(50, len(batches)),
             logger=logger,
-            callbacks=[*callbacks, _Resumable(last, seed), *bars],
-            plugins=[_WholeFiles()],
+            callbacks=[*callbacks, Resumable(last, seed), *bars],
+            plugins=[WholeFiles()],
             enable_checkpointing=False,
             enable_model_summary=False,
             enable_progress_bar=options.enable_progress_bar and not redraw_rarely(),
