@@ -12,6 +12,7 @@ from pathlib import Path
 from robustlab.errors import UserError, require
 
 MAX_BYTES = 64 << 20
+_SEPARATORS = re.compile(r"[/\\]+")
 
 
 @cache
@@ -74,24 +75,27 @@ class Finder:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._listings: dict[tuple[str, ...], dict[str, str]] = {}
+        self._listings: dict[str, dict[str, str]] = {}
 
-    def get(self, *parts: str) -> Path | None:
-        found: tuple[str, ...] = ()
+    def _find(self, parts: Sequence[str]) -> str | None:
+        """As text, since making a Path for each of a data set's files takes longer than all the rest."""
+        found = str(self.folder)
         for part in parts:
             if found not in self._listings:
-                folder = self.folder.joinpath(*found)
-                names = sorted(os.listdir(folder)) if folder.is_dir() else []
+                names = sorted(os.listdir(found)) if os.path.isdir(found) else []
                 self._listings[found] = {name.lower(): name for name in names} | {name: name for name in names}
             if not (name := self._listings[found].get(part) or self._listings[found].get(part.lower())):
                 return None
-            found += (name,)
-        return self.folder / "/".join(found)
+            found += os.sep + name
+        return found
 
-    def image(self, row: Row, column: str) -> Path:
-        parts = re.split(r"[/\\]+", row.text(column))
+    def get(self, *parts: str) -> Path | None:
+        return Path(found) if (found := self._find(parts)) else None
+
+    def image(self, row: Row, column: str) -> str:
+        parts = _SEPARATORS.split(row.text(column))
         for start in range(len(parts)):
-            if path := self.get(*parts[start:]):
+            if path := self._find(parts[start:]):
                 return path
         raise UserError(f"{row.path}, line {row.line}: {row.text(column)} is not in {self.folder}")
 

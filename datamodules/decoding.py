@@ -2,12 +2,12 @@
 
 import hashlib
 import math
+import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import torch
@@ -24,15 +24,14 @@ PER_WORKER = 256
 """The fewest images that pay for starting a process."""
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(NamedTuple):
     """Attributes:
     box: Left, top, right and bottom pixel, inclusive.
     frame: The width and height that the annotations give the file.
     track: Shared by the frames of one physical object.
     """
 
-    path: Path
+    path: str
     label: int
     box: tuple[int, ...] | None = None
     frame: tuple[int, ...] | None = None
@@ -40,7 +39,7 @@ class Sample:
 
 
 def _decode(sample: Sample, shape: Sequence[int]) -> np.ndarray:
-    image = read_image(sample.path)
+    image = read_image(Path(sample.path))
     height, width = image.shape[:2]
     if sample.frame and sample.frame != (width, height):
         stated = "x".join(map(str, sample.frame))
@@ -67,12 +66,10 @@ def decode(samples: Sequence[Sample], shape: Sequence[int], title: str) -> Split
     The cache's key covers each file's place, size and time of change, so a changed file is decoded again.
     """
     require(8 <= shape[1] <= LARGEST_SIDE, f"data.size must be from 8 to {LARGEST_SIDE}")
-    key = hashlib.sha256(repr(tuple(shape)).encode())
+    key, here = hashlib.sha256(repr(tuple(shape)).encode()), os.getcwd()
     for sample in samples:
-        stat = sample.path.stat()
-        key.update(
-            repr((str(sample.path.absolute()), sample.box, sample.frame, stat.st_size, stat.st_ctime_ns)).encode()
-        )
+        stat = os.stat(path := os.path.join(here, sample.path))
+        key.update(repr((path, sample.box, sample.frame, stat.st_size, stat.st_ctime_ns)).encode())
 
     def write(file: BinaryIO) -> None:
         workers = min(torch.get_num_threads(), len(samples) // PER_WORKER) if sys.platform == "linux" else 0

@@ -59,9 +59,8 @@ class ImageFolder(ImageData):
         unseen = sorted((testing.keys() | validating.keys()) - set(self.class_names))
         require(not unseen, f"{root}: no training images of {', '.join(unseen[:5])}")
         numbers = {name: number for number, name in enumerate(self.class_names)}
-        parts = [
-            [Sample(path, numbers[c]) for c in part for path in part[c]] for part in (training, validating, testing)
-        ]
+        listed = training, validating, testing
+        parts = [[Sample(str(path), numbers[c]) for c in part for path in part[c]] for part in listed]
         if not validating:
             held = held_out(torch.tensor([sample.label for sample in parts[0]]), range(len(parts[0])), self.val_share)
             parts[:2] = (list(compress(parts[0], side.tolist())) for side in (~held, held))

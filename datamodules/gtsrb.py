@@ -1,6 +1,5 @@
 """The German Traffic Sign Recognition Benchmark (Stallkamp et al., 2011)."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -45,7 +44,7 @@ class GTSRB(ImageData):
     def read(self) -> None:
         root = Path(self.root) if self.root else download()
         *listed, smaller = read_layout(root, set(self.ids))
-        training, testing = ([replace(s, label=self.ids.index(s.label)) for s in samples] for samples in listed)
+        training, testing = ([s._replace(label=self.ids.index(s.label)) for s in samples] for samples in listed)
         missing = [self.ids[label] for label in sorted(set(range(len(self.ids))) - {s.label for s in training})]
         require(not missing, f"{root} has no training images of class ids {missing}")
         require(testing, f"{root} has no test images of these classes")

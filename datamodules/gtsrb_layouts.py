@@ -1,5 +1,6 @@
 """Reads GTSRB's annotations from the official layout, Kaggle's, or torchvision's folder, and downloads the first."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,6 +17,11 @@ CHECKSUMS = {
     "GTSRB_Final_Test_Images.zip": "c7e4e6327067d32654124b0fe9e82185",
     "GTSRB_Final_Test_GT.zip": "fe31e9c9270bbcd7b84b7f21a9d9d9e5",
 }
+_TRACK = re.compile(r"(\d+)_\d+$")
+
+
+def _stem(path: str) -> str:
+    return path.rpartition(os.sep)[2].rsplit(".", 1)[0]
 
 
 def _samples(table: Path, finder: Finder, column: str, ids: set[int]) -> Iterable[Sample]:
@@ -25,17 +31,17 @@ def _samples(table: Path, finder: Finder, column: str, ids: set[int]) -> Iterabl
         require(0 <= label <= 42, f"{table}, line {row.line}: ClassId {label} is not one of GTSRB's 0 to 42")
         if label in ids:
             path = finder.image(row, column)
-            track = re.search(r"(\d+)_\d+$", path.stem)
+            track = _TRACK.search(_stem(path))
             yield Sample(path, label, row.integers(*BOX), row.integers(*FRAME), track[1] if track else "")
 
 
 def _ordered(samples: Iterable[Sample]) -> list[Sample]:
     """The same order from every layout, with a repeated row counted once."""
-    unique: dict[Path, Sample] = {}
+    unique: dict[str, Sample] = {}
     for sample in samples:
         if unique.setdefault(sample.path, sample) != sample:
             raise UserError(f"{sample.path} has two different rows in its CSV")
-    return sorted(unique.values(), key=lambda sample: (sample.label, sample.path.stem))
+    return sorted(unique.values(), key=lambda sample: (sample.label, _stem(sample.path)))
 
 
 def read_layout(root: Path, ids: set[int]) -> tuple[list[Sample], list[Sample], bool]:

@@ -24,7 +24,7 @@ def read_stop_signs(root: Path, label: int) -> list[Sample]:
                 if row.says("Annotation tag", "stop")
             }
             require(samples, f"{table} lists no stop signs")
-            return sorted(samples, key=lambda sample: (sample.path, sample.box))
+            return sorted(samples, key=lambda sample: (Path(sample.path), sample.box))
         if any(here.get(name) for name in ("dayTrain", "daySequence1", "nightTrain")):
             raise UserError(f"{root} is the LISA traffic light set; Setting B needs the LISA traffic sign set")
     raise UserError(f"{root} is not LISA's traffic sign set: it has no allAnnotations.csv")

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torchvision.transforms.functional import gaussian_blur, rgb_to_grayscale
 
 from kemlp.views import radius
 from robustlab.files import cached
@@ -90,6 +89,8 @@ class GrabCutViews(nn.Module):
 
     def _imitate(self, images: Tensor, masks: Tensor) -> Tensor:
         """Edges are slopes that are steep for the image and steeper than their surroundings, as Canny's are."""
+        from torchvision.transforms.functional import gaussian_blur, rgb_to_grayscale  # slow, and predict needs none
+
         grey = rgb_to_grayscale(images)
         grey = F.pad(grey / (grey.var((2, 3), keepdim=True) + 1e-4).sqrt(), (1, 1, 1, 1), mode="replicate")
         across, down = grey[..., 1:-1, 2:] - grey[..., 1:-1, :-2], grey[..., 2:, 1:-1] - grey[..., :-2, 1:-1]

@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -64,6 +63,8 @@ class FactorGraph(nn.Module):
 
     def fit(self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float, l2: float, bias: bool) -> None:
         """Solve the convex problem by L-BFGS, with the rules' and the main model's weights kept non-negative."""
+        from scipy.optimize import minimize  # slow to import, and only training needs it
+
         self.to("cpu", torch.float64).requires_grad_(True)
         votes, signals, labels = votes.detach().cpu().double(), signals.detach().cpu().double(), labels.cpu()
         weights: list[Tensor] = [self.main_weight, self.rule_weights, *([self.bias] if bias else [])]

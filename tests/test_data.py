@@ -7,6 +7,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -259,14 +260,14 @@ def test_torchvisions_cifar_folder_is_read_only_if_its_checksums_hold(tmp_path, 
 
 
 def test_several_processes_read_what_one_does_and_name_a_bad_file_in_one_line(tmp_path, monkeypatch):
-    samples = [decoding.Sample(tmp_path / f"{shade}.png", 0, (3, 3, 20, 16)) for shade in range(24)]
+    samples = [decoding.Sample(str(tmp_path / f"{shade}.png"), 0, (3, 3, 20, 16)) for shade in range(24)]
     for shade, sample in enumerate(samples):
-        picture(sample.path, shade)
+        picture(Path(sample.path), shade)
     monkeypatch.setattr(decoding, "PER_WORKER", 8)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     state = torch.get_rng_state()
     assert decoding.decode(samples, (3, 8, 8), "").images[:, 0, 0, 0].tolist() == list(range(24))
     assert torch.equal(state, torch.get_rng_state())
-    samples[13].path.write_text("not a picture")
+    Path(samples[13].path).write_text("not a picture")
     with pytest.raises(UserError, match=r"^\S+13.png: damaged, or not an image$"):
         decoding.decode(samples, (3, 8, 8), "")

@@ -84,6 +84,15 @@ def test_glass_blur_equals_the_pixel_by_pixel_loop():
     assert torch.allclose(blur.glass(images, Noise(images, 0), 0.05, 3, 1)[0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize(("photons", "level"), [(3, 200), (12, 30), (60, 128), (500, 250), (500, 0)])
+def test_shot_noise_follows_poissons_distribution(photons, level):
+    images = torch.full((1, 3, 256, 256), level / 255)
+    ours = as_bytes(parse(f"corruption:name=shot-noise,amount={photons}")(None, images, None, 0)).float()
+    exact = as_bytes(torch.poisson(images * photons) / photons).float()
+    assert abs(ours.mean() - exact.mean()) < 0.8 and abs(ours.std() - exact.std()) <= 0.01 * exact.std()
+    assert abs((ours == 255).float().mean() - (exact == 255).float().mean()) < 0.01
+
+
 def test_brightness_adds_to_hsv_value(batch):
     hsv = rgb_to_hsv(batch[0].permute(0, 2, 3, 1).numpy())
     hsv[..., 2] = (hsv[..., 2] + 0.7).clip(0, 1)

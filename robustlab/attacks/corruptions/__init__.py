@@ -1,4 +1,7 @@
-"""The 15 common corruptions of Hendrycks and Dietterich (2019), with their constants."""
+"""The 15 common corruptions of Hendrycks and Dietterich (2019), with their constants.
+
+Each takes floats, and returns floats or, where that is quicker, bytes.
+"""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -10,6 +13,7 @@ from robustlab.attacks.noise import Noise
 from robustlab.attacks.spaces import eight_bit
 from robustlab.attacks.victim import Victim
 from robustlab.errors import require
+from robustlab.images import as_float
 
 LARGEST_SMALL = 64
 """Images up to this side get CIFAR-10-C's constants, and larger ones ImageNet-C's."""
@@ -70,4 +74,5 @@ def corruption(
         constants = (constants if amount is None else amount,)
     else:
         require(amount is None, f"{name} has several constants, so it takes a severity and no amount")
-    return eight_bit(apply(images, Noise(images, seed), *constants))
+    changed = apply(images, Noise(images, seed), *constants)
+    return eight_bit(changed) if changed.is_floating_point() else as_float(changed)

@@ -1,5 +1,7 @@
 """Contrast, elastic transform, pixelation and JPEG compression."""
 
+from functools import lru_cache
+
 import cv2
 import numpy as np
 import torch
@@ -8,6 +10,7 @@ from torch import Tensor
 
 from robustlab.attacks.corruptions.each import each
 from robustlab.attacks.noise import Noise
+from robustlab.images import as_bytes
 
 
 def contrast(images: Tensor, noise: Noise, kept: float) -> Tensor:
@@ -31,29 +34,27 @@ def elastic(images: Tensor, noise: Noise, strength: float, sigma: float, skew: f
     return each(images, noise, change)
 
 
-def _box(source: int, target: int) -> Tensor:
+@lru_cache(maxsize=64)
+def _box(source: int, target: int) -> np.ndarray:
     """The matrix by which Pillow's box filter resizes a column of `source` pixels."""
-    identity = Image.fromarray(np.eye(source, dtype=np.float32))
-    return torch.from_numpy(np.array(identity.resize((source, target), Image.Resampling.BOX)))
+    return np.array(Image.fromarray(np.eye(source, dtype=np.float32)).resize((source, target), Image.Resampling.BOX))
 
 
 def pixelate(images: Tensor, noise: Noise, scale: float) -> Tensor:
-    sides = [(side, max(int(side * scale), 1)) for side in images.shape[2:]]
-    for sizes in sides, [pair[::-1] for pair in sides]:
-        rows, columns = (_box(*pair).to(images) for pair in sizes)
-        images = rows @ images @ columns.T
-    return images
+    sides = [(side, min(max(int(side * scale), 1), side)) for side in images.shape[2:]]
+    rows, columns = (images.new_tensor(_box(*pair)) for pair in sides)
+    coarse = as_bytes(rows @ (images @ columns.T))
+    down, across = (torch.from_numpy(_box(*pair[::-1]).argmax(1)).to(images.device) for pair in sides)
+    return coarse.gather(3, across.expand(*coarse.shape[:3], -1)).index_select(2, down)
 
 
 def jpeg(images: Tensor, noise: Noise, quality: float) -> Tensor:
     """An RGB image is one picture, and any other is a grey picture for each channel."""
+    rgb = images.shape[1] == 3
 
     def compress(image: np.ndarray) -> np.ndarray:
-        pixels, rgb = cv2.convertScaleAbs(image, alpha=255), image.shape[2] == 3
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if rgb else pixels
+        pixels = cv2.cvtColor(image, cv2.COLOR_RGB2BGR) if rgb else image
         file = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(quality)])[1]
-        return np.float32(1 / 255) * np.asarray(
-            cv2.imdecode(file, cv2.IMREAD_COLOR_RGB if rgb else cv2.IMREAD_GRAYSCALE)
-        )
+        return np.asarray(cv2.imdecode(file, cv2.IMREAD_COLOR_RGB if rgb else cv2.IMREAD_GRAYSCALE))
 
-    return each(images if images.shape[1] == 3 else images.flatten(0, 1)[:, None], None, compress).reshape(images.shape)
+    return each(as_bytes(images if rgb else images.flatten(0, 1)[:, None]), None, compress).reshape(images.shape)
