@@ -2,7 +2,8 @@
 
     python -m benchmarks PIPELINE_RUN NETWORK_RUN [--study RUN] [--set name=cifar10,root=DIR]... [--only REGEX]
 
-Every timing has a new process, with its imports done, so that its peak memory is its own. Run nothing else meanwhile.
+Every timing has a new process, so that its peak memory is its own. Its imports are not timed, unless its interface is
+"new process". Run nothing else meanwhile.
 """
 
 import argparse
@@ -18,7 +19,7 @@ import torch
 import yaml
 
 from benchmarks import attacking, corrupting, loading, studies, training
-from benchmarks.case import Case, Inputs, timed
+from benchmarks.case import NEW_PROCESS, Case, Inputs, timed
 from robustlab.cli.flags import start
 from robustlab.files import write_text
 from robustlab.report.layout import percent
@@ -49,8 +50,8 @@ def measure(inputs: Inputs, number: int, count: int, peer: str | None) -> tuple[
     torch.manual_seed(0)
     case = all_cases(inputs)[number]
     result, seconds = timed((case.peers[peer] if peer else case.ours)(inputs, count))
-    megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    return seconds, [f"{seconds:.3g}", f"{megabytes:.0f}", percent(case.judge and case.judge(inputs, result))]
+    megabytes = "" if case.interface == NEW_PROCESS else str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
+    return seconds, [f"{seconds:.3g}", megabytes, percent(case.judge and case.judge(inputs, result))]
 
 
 def main() -> None:

@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import robustlab
-from benchmarks.case import Case, Inputs, Work, command
+from benchmarks.case import NEW_PROCESS, Case, Inputs, Work, command, new_process
 from benchmarks.peers import Peer, of_foolbox, of_pyautoattack, of_torchattacks, survivors
 from robustlab.classifier import Classifier, Training
 from robustlab.networks.model import Model
@@ -55,13 +55,20 @@ def _peer(peer: Peer, inputs: Inputs, count: int) -> Work:
     return lambda: float(survivors(peer, model, *batch).float().mean())
 
 
-def _command_line(inputs: Inputs, count: int) -> Work:
+def _command_line(apart: bool, inputs: Inputs, count: int) -> Work:
+    """In a process `apart` it reads the same files as the peer's script, and otherwise the run's own data set."""
+    run = partial(new_process, "robustlab") if apart else command
+    words = f"--images={inputs.files(count)}" if apart else f"--limit={count}", f"--trainer.accelerator={inputs.device}"
+
     def work() -> float:
-        words = f"--limit={count}", f"--out={(out := inputs.fresh())}", f"--trainer.accelerator={inputs.device}"
-        command("evaluate", inputs.network, f"--attack={USUAL}", *words)
+        run("evaluate", inputs.network, f"--attack={USUAL}", f"--out={(out := inputs.fresh())}", *words)
         return json.loads((out / "results.json").read_text())["rows"][0]["robust"]
 
     return work
+
+
+def _peer_script(inputs: Inputs, count: int) -> Work:
+    return partial(new_process, "benchmarks.peer_script", inputs.network, inputs.files(count), inputs.device)
 
 
 def _loader(inputs: Inputs, count: int) -> DataLoader[Any]:
@@ -111,14 +118,20 @@ def _on_gtsrb_cnn(bare: bool, inputs: Inputs, count: int) -> Work:
     return passes
 
 
+def _as_given(inputs: Inputs, robust: float | str) -> float:
+    return float(robust)
+
+
 def cases(inputs: Inputs) -> Iterator[Case]:
     def case(spec: str, interface: str, ours: Any, count: int, peers: dict[str, Peer]) -> Case:
         theirs: Any = {name: partial(_peer, peer) for name, peer in peers.items()}
-        return Case(f"attack {spec}", interface, (count, 10 * count), ours, theirs, lambda _, robust: robust)
+        return Case(f"attack {spec}", interface, (count, 10 * count), ours, theirs, _as_given)
 
     for spec, (count, peers) in ATTACKS.items():
         yield case(spec, "Python", partial(_python, spec), count, peers)
-    yield case(USUAL, "command line", _command_line, 100, {"torchattacks": _pgd(100)["torchattacks"]})
+    yield case(USUAL, "command line", partial(_command_line, False), 100, {"torchattacks": _pgd(100)["torchattacks"]})
+    script: Any = {"torchattacks script": _peer_script}
+    yield Case(f"attack {USUAL}", NEW_PROCESS, (100, 1000), partial(_command_line, True), script, _as_given)
     yield case(USUAL, "callback", partial(_callback, USUAL), 30, _pgd(100))
     yield case("fgsm:eps=8/255", "Python, DataLoader", _from_loader, 4000, {})
     yield case("fgsm:eps=8/255", "callback", partial(_callback, "fgsm:eps=8/255"), 4000, {})

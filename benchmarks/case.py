@@ -1,6 +1,8 @@
 """What a benchmark is, what it is given, and how it is timed."""
 
 import io
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from contextlib import redirect_stderr, redirect_stdout
@@ -22,6 +24,7 @@ from robustlab.images import as_float
 
 T = TypeVar("T")
 Work = Callable[[], Any]
+NEW_PROCESS = "new process"
 
 
 @dataclass
@@ -93,6 +96,12 @@ def command(*words: object) -> None:
             cli.main([str(word) for word in words])
         except SystemExit:
             raise RuntimeError(errors.getvalue()) from None
+
+
+def new_process(module: str, *words: object) -> str:
+    """Runs `python -m`, imports and all, and returns what it printed."""
+    line = [sys.executable, "-m", module, *map(str, words)]
+    return subprocess.run(line, check=True, capture_output=True, text=True).stdout
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:

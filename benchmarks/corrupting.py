@@ -1,6 +1,7 @@
 """The corruptions, on 96-pixel images, where ours have the same constants as the imagecorruptions package."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from torch import Tensor
@@ -31,7 +32,14 @@ def _theirs(name: str, inputs: Inputs, count: int) -> Work:
     return lambda: [change(array) for array in arrays]
 
 
+def _every(prepare: Callable[[str, Inputs, int], Work], inputs: Inputs, count: int) -> Work:
+    works = [prepare(name, inputs, count) for name in TABLE]
+    return lambda: deque((work() for work in works), 0)
+
+
 def cases(inputs: Inputs) -> Iterator[Case]:
     for name in TABLE:
         peers = {"imagecorruptions": partial(_theirs, name)}
         yield Case(f"corruption {name}", "Python", (20, 200), partial(_ours, name), dict(peers))
+    peers = {"imagecorruptions": partial(_every, _theirs)}
+    yield Case("all 15 corruptions", "Python", (20, 200), partial(_every, _ours), dict(peers))

@@ -1,8 +1,6 @@
 """Opening a data set with and without its cache, and an epoch of augmented batches."""
 
 import os
-import subprocess
-import sys
 from collections import deque
 from collections.abc import Iterator
 from functools import partial
@@ -13,7 +11,7 @@ from torch.utils.data import DataLoader
 from torchvision import datasets
 from torchvision.transforms import v2
 
-from benchmarks.case import Case, Inputs, Work, opened
+from benchmarks.case import NEW_PROCESS, Case, Inputs, Work, new_process, opened
 from robustlab.batches import Batches
 from robustlab.training.augment import Augment
 
@@ -55,8 +53,7 @@ def cases(inputs: Inputs) -> Iterator[Case]:
     def loaders(augmented: bool) -> dict[str, Any]:
         return {f"DataLoader, {n} workers": partial(_torchvision, augmented, n) for n in (0, torch.get_num_threads())}
 
-    helping = partial(subprocess.run, [sys.executable, "-m", "robustlab", "--help"], check=True, capture_output=True)
-    yield Case("--help", "new process", (0,), lambda *_: helping)
+    yield Case("--help", NEW_PROCESS, (0,), lambda *_: partial(new_process, "robustlab", "--help"))
     for state in "cold", "warm":
         yield Case(
             f"load a folder, {state}", "Python", (1000, 10_000), partial(_open, state == "cold", None), loaders(False)

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import robustlab
-from benchmarks.case import Case, Inputs, Work, command, some
+from benchmarks.case import NEW_PROCESS, Case, Inputs, Work, new_process, some
 from benchmarks.training import fit, judge_pair, pgd_10_loop
 from kemlp import grabcut
 from kemlp.pipeline import Pipeline
@@ -53,7 +53,7 @@ def _forward(paper: bool, views: bool, inputs: Inputs, count: int) -> Work:
 
 
 def _predict(inputs: Inputs, count: int) -> Work:
-    return partial(command, "predict", inputs.pipeline, inputs.files(count))
+    return partial(new_process, "robustlab", "predict", inputs.pipeline, inputs.files(count))
 
 
 def _report(inputs: Inputs, count: int) -> Work:
@@ -103,7 +103,7 @@ def cases(inputs: Inputs) -> Iterator[Case]:
     for feature, views in ("views", True), ("classify", False):
         paper: Any = {"kemlp/gtsrb-paper": partial(_forward, True, views)}
         yield Case(feature, "Python", (20, 200), partial(_forward, False, views), paper)
-    yield Case("predict", "command line", (300, 3000), _predict)
+    yield Case("predict", NEW_PROCESS, (1, 300, 3000), _predict)
     yield Case("report", "Python", (100, 1000), _report)
     yield Case("mutual information", "Python", (1000, 10_000), _information)
     yield Case("lambda solve", "Python", (1000, 10_000), _lambda)
