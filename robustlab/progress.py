@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm.auto import tqdm
 
@@ -18,7 +18,7 @@ def is_first_process() -> bool:
 
 def say(message: str) -> None:
     if is_first_process():
-        tqdm.write(message, file=sys.stderr)
+        (print if redraw_rarely() else tqdm.write)(message, file=sys.stderr)
 
 
 def redraw_rarely() -> bool:
@@ -26,7 +26,18 @@ def redraw_rarely() -> bool:
     return not sys.stderr.isatty()
 
 
+class _Lines(tqdm):
+    """For a log file: a plain line now and then, with no codes that move a cursor."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> None:
+        if msg is None:
+            say(f"  {self}")
+
+
 def bar(description: str, total: int, items: Iterable[T] | None = None) -> "tqdm[T]":
     """A bar that appears once the work has taken a moment."""
-    pause, delay = (30, 30) if redraw_rarely() else (0.2, 1)
-    return tqdm(items, description, total, leave=False, delay=delay, mininterval=pause, disable=not is_first_process())
+    options: dict[str, Any] = {"leave": False, "disable": not is_first_process()}
+    if redraw_rarely():
+        form = "{desc}: {n_fmt}/{total_fmt}, {elapsed}"
+        return _Lines(items, description, total, delay=30, mininterval=30, maxinterval=60, bar_format=form, **options)
+    return tqdm(items, description, total, delay=1, mininterval=0.2, **options)

@@ -129,7 +129,10 @@ def test_torchattacks_cw_works_on_log_probabilities(model, batch):
 
 
 def test_the_fast_copy_is_used_only_when_it_is_the_same_model(model, batch):
+    before = {name: (value.clone(), value.stride()) for name, value in model.state_dict().items()}
     fast, layout = accelerate(model, batch[0], model(batch[0]))
+    for name, value in model.state_dict().items():
+        assert torch.equal(value, before[name][0]) and value.stride() == before[name][1]
     assert layout and not any(isinstance(module, nn.BatchNorm2d) for module in fast.modules())
 
     class Branching(nn.Module):

@@ -3,6 +3,7 @@
 import copy
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -16,7 +17,7 @@ import yaml
 from conftest import ROOT, TINY, TINY_STUDY, script
 
 import robustlab
-from robustlab import classifier, cli
+from robustlab import classifier, cli, progress
 from robustlab.batches import Batches
 from robustlab.classifier import Classifier, ClassifierSettings
 from robustlab.cli.recipes import shipped_recipes
@@ -192,3 +193,12 @@ def test_muon_takes_steps_of_one_size_in_every_direction_and_resumes():
     step(layer, optimizer)
     step(other, resumed)
     assert torch.equal(layer.weight, other.weight)
+
+
+def test_progress_in_a_log_file_is_plain_lines(capsys):
+    with progress.bar("outer", 2), progress.bar("inner", 5) as inner:
+        inner.delay = 0
+        inner.update(3)
+        inner.refresh()
+        progress.say("between")
+    assert re.fullmatch(r"  inner: 3/5, [\d:]+\nbetween\n", capsys.readouterr().err)

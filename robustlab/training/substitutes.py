@@ -24,8 +24,8 @@ def _plan(recorded: dict[str, Any]) -> ClassifierSettings:
 
     Label smoothing is left out, because attacks on a smoothed network transfer far less well.
     """
-    defaults = ClassifierSettings()
-    fields = recorded | {"objective": "plain", "smoothing": 0, "start_from": None, "last_layer_only": False}
+    plain: dict[str, Any] = {"objective": "plain", "smoothing": 0, "start_from": None, "last_layer_only": False}
+    fields, defaults = recorded | plain, ClassifierSettings()
     fields["epochs"] = fields["epochs"] or defaults.epochs
     parts = {name: type(getattr(defaults, name))(**value) for name, value in fields.items() if isinstance(value, dict)}
     return ClassifierSettings(**fields | parts)
