@@ -15,6 +15,7 @@ from robustlab.cli.usage import PlainParser
 from robustlab.files import write_text
 from robustlab.processes import is_writer
 from robustlab.report.tables import Table, csv_text, print_table
+from robustlab.text import read_yaml
 
 NETWORKS, SETS = {"alexnet": 4, "vgg16": 12, "resnet50": 16}, ("cifar10", "cifar100", "imagenette")
 ATTACKS = {
@@ -36,6 +37,10 @@ class Cell:
     eps: int
     backs: tuple[int, ...]
 
+    @property
+    def spec(self) -> str:
+        return ATTACKS[self.attack].format(self.eps)
+
 
 def cells(table: int) -> list[Cell]:
     """Table 1 gives no eps; its Acc* is nearest to Table 3's, so it gets 16."""
@@ -49,11 +54,14 @@ def cells(table: int) -> list[Cell]:
     return [Cell("resnet50", "cifar10", "AutoAttack", 8, (4, 8, 12, 16))]
 
 
-def _rows(cell: Cell, panels: dict[str, Any], linear: bool, shown: tuple[int, ...]) -> list[dict[str, Any]]:
-    rows = []
+def _rows(cell: Cell, folder: Path, linear: bool, shown: tuple[int, ...]) -> list[dict[str, Any]]:
+    rows, panels = [], checkpoint.read_file(folder / "model.ckpt")["record"]["panels"]
+    made = read_yaml(folder / "config.yaml")["protocol"]["stored"]
     for summary in next(iter(panels.values())):
         row: dict[str, Any] = {"network": cell.network, "data": cell.data, "attack": cell.attack}
         row |= {"eps": None if cell.attack == "C&W" else cell.eps}
+        if made != cell.spec:  # a flag replaced the table's attack
+            row |= {"attack": made, "eps": None}
         if linear:
             scores = {score["model"]: score for score in panels["Models"]}
             row |= {
@@ -90,7 +98,7 @@ def rebuild(argv: list[str]) -> None:
             f"--normal.network={cell.network}",
             f"--backs={list(cell.backs)}",
         ]
-        words += [f"--protocol.stored={ATTACKS[cell.attack].format(cell.eps)}", f"--protocol.attack=strong:eps={eps}"]
+        words += [f"--protocol.stored={cell.spec}", f"--protocol.attack=strong:eps={eps}"]
         words += [f"--protocol.validation=pgd:eps={eps},steps=10", f"--analysis.linear={50_000 * (options.table == 1)}"]
         words += [f"--data.root={root}"] if (root := getattr(options, cell.data)) else []
         shared = []
@@ -98,7 +106,7 @@ def rebuild(argv: list[str]) -> None:
             shared = [f"--normal.start_from={normal / 'stages/normal'}", "--normal.epochs=0", "--normal.steps=null"]
         cli.main(["train", *words, *flags, *shared, f"--out={folder}", "--resume"])
         shown = (0, 1, 2, 3) if options.table <= 4 else (0, 3, 7, 11, 15)
-        rows += _rows(cell, checkpoint.read_file(folder / "model.ckpt")["record"]["panels"], options.table == 1, shown)
+        rows += _rows(cell, folder, options.table == 1, shown)
     if is_writer() and rows:
         values = [list(row.values()) for row in rows]
         write_text(options.out / f"table-{options.table}.csv", csv_text([rows[0], *values]))
