@@ -105,9 +105,9 @@ def new_process(module: str, *words: object) -> str:
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
-    """The result, and the seconds taken: the best of up to three runs, while they are short."""
+    """The result, and the seconds taken: the best of up to three runs while they are short, or of half a second's."""
     times: list[float] = []
-    while len(times) < 3 and sum(times) < 2:
+    while sum(times) < (2 if len(times) < 3 else 0.5):
         started = time.perf_counter()
         result = work()
         if torch.cuda.is_initialized():
