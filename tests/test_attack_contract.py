@@ -128,6 +128,15 @@ def test_any_size_and_channels_with_two_classes(spec, shape):
     assert attacked.shape == images.shape and attacked.isfinite().all()
 
 
+def test_a_large_input_is_attacked_in_batches(model, batch):
+    sizes = []
+    model.register_forward_pre_hook(lambda _, inputs: sizes.append(len(inputs[0])))
+    expected = robustlab.attack(model, *batch, "pgd:eps=2/255,steps=2")
+    attacked = robustlab.attack(model, batch[0].repeat(6, 1, 1, 1), batch[1].repeat(6), "pgd:eps=2/255,steps=2")
+    assert max(sizes) < len(attacked)
+    assert ((attacked - expected.repeat(6, 1, 1, 1)).abs() > 1e-6).float().mean() < 0.001
+
+
 def test_modes_are_restored_after_an_exception(model, batch):
     class Failing(nn.Sequential):
         def forward(self, images):

@@ -154,10 +154,21 @@ def require_full_strength(spec: Spec) -> None:
     require(spec.ball or spec.kind.search != "boundary", f"attack {spec.text!r} {reason}; use the adaptive threat")
 
 
+def usual_batch_size(images: Tensor, device: torch.device) -> int:
+    pixels = 1024 * (2048 if device.type == "cuda" else 256)
+    return max(pixels // images.shape[2:].numel(), 8)
+
+
 def attack(model: nn.Module, images: Tensor, labels: Tensor, spec: str, seed: int = 0) -> Tensor:
     """Attack `model` adaptively with a SPEC such as `pgd:eps=8/255`. Images that it gets wrong come back unchanged."""
     check_input(images, labels)
     device, parsed = device_of(model, images.device), parse(spec)
+    size = len(images) if parsed.kind.joint else usual_batch_size(images, device)
+
+    def load(first: int, count: int) -> tuple[Tensor, Tensor]:
+        pixels, classes = images[first : first + count].detach(), labels[first : first + count]
+        return as_float(pixels.to(device)).clamp(0, 1), classes.to(device, torch.long, copy=True)
+
     with isolated(model, device, seed):
-        pixels, classes = as_float(images.detach().to(device)).clamp(0, 1), labels.to(device, torch.long, copy=True)
-        return Target(model, pixels, classes).worst_case(parsed, pixels, classes, seed).to(images.device)
+        target, firsts = Target(model, *load(0, PROBE)), range(0, len(images), size)
+        return torch.cat([target.worst_case(parsed, *load(first, size), seed).to(images.device) for first in firsts])

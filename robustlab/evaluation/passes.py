@@ -7,12 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from robustlab.attacks.checks import is_right
-from robustlab.attacks.engine import PROBE, Target
+from robustlab.attacks.engine import PROBE, Target, usual_batch_size
 from robustlab.attacks.guard import isolated
 from robustlab.attacks.spec import parse
 from robustlab.attacks.victim import Ledger
 from robustlab.data import Split
-from robustlab.evaluation.settings import Settings
 from robustlab.images import as_float
 from robustlab.processes import gather, process_rank
 from robustlab.progress import bar
@@ -20,7 +19,7 @@ from robustlab.progress import bar
 
 def in_batches(title: str, data: Split, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
     """All of `data` in order, on this process, as float images and labels."""
-    firsts = range(0, len(data), size := Settings().batch_size_for(data, device))
+    firsts = range(0, len(data), size := usual_batch_size(data.images, device))
     for first in bar(title, len(firsts), firsts):
         batch = data[torch.arange(first, min(first + size, len(data)))].to(device)
         yield as_float(batch.images), batch.labels

@@ -4,7 +4,7 @@ from dataclasses import dataclass, fields
 
 import torch
 
-from robustlab.attacks.engine import CALLS
+from robustlab.attacks.engine import CALLS, usual_batch_size
 from robustlab.data import Split
 from robustlab.errors import require
 
@@ -41,5 +41,4 @@ class Settings:
         return Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
 
     def batch_size_for(self, data: Split, device: torch.device) -> int:
-        pixels = 1024 * (2048 if device.type == "cuda" else 256)
-        return self.batch_size or max(pixels // data.images.shape[2:].numel(), 8)
+        return self.batch_size or usual_batch_size(data.images, device)
