@@ -18,6 +18,7 @@ from conftest import ROOT, TINY, TINY_STUDY, script
 
 import robustlab
 from robustlab import classifier, cli, progress
+from robustlab.attacks.guard import frozen
 from robustlab.batches import Batches
 from robustlab.classifier import Classifier, ClassifierSettings
 from robustlab.cli.recipes import shipped_recipes
@@ -58,6 +59,16 @@ def test_each_objective_hardens_the_model(model, signs, batch, objective):
     before = robustlab.evaluate(model, batch, [attack]).rows[0]["robust"]
     fit(model, signs, 30 if objective == "doa" else 100, objective=objective, adversary=Adversary("10/255", steps=2))
     assert robustlab.evaluate(model, batch, [attack]).rows[0]["robust"] > before + 0.1
+
+
+def test_a_long_training_attack_finds_the_models_own_examples_and_leaves_it_alone(model, batch):
+    before, found = copy.deepcopy(model.state_dict()), []
+    for victim in model, model.forward:  # only a module is copied and folded
+        torch.manual_seed(0)
+        with frozen(model):
+            found.append(Adversary(steps=10).attack(victim, *batch))
+    assert ((found[0] - found[1]).abs() > 1e-6).float().mean() < 0.01
+    assert all(torch.equal(before[name], value) for name, value in model.state_dict().items())
 
 
 def test_eps_rises_over_the_ramp():

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
+from robustlab.attacks.accelerate import accelerate
 from robustlab.attacks.ascent import last_point
 from robustlab.attacks.losses import Loss, cross_entropy
 from robustlab.attacks.noise import Noise
@@ -13,6 +15,9 @@ from robustlab.attacks.steps import Steps
 from robustlab.attacks.victim import Victim
 from robustlab.errors import require
 from robustlab.text import number
+
+LONG = 4
+"""Steps from which a CPU repays folding batch norm for each batch. A GPU would have to wait for the copy's check."""
 
 
 @dataclass
@@ -53,5 +58,12 @@ class Adversary:
         aim: Tensor | None = None,
     ) -> Tensor:
         """Call it with the model `frozen`."""
+        if (
+            self.steps >= LONG
+            and isinstance(model, nn.Module)
+            and images.is_cpu
+            and not torch.is_autocast_enabled("cpu")
+        ):
+            model = accelerate(model, images[:2], model(images[:2]))[0]
         space, rule = LinfBall(images, self.eps_at(progress)), Steps(self.steps, self.step_at(progress))
         return last_point(Victim.of(model), space, labels, space.random(Noise(images)), rule, loss, aim)
