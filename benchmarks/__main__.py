@@ -21,9 +21,9 @@ import yaml
 from benchmarks import attacking, corrupting, loading, studies, training
 from benchmarks.case import NEW_PROCESS, Case, Inputs, timed
 from robustlab.cli.flags import start
-from robustlab.files import write_text
 from robustlab.report.layout import percent
 from robustlab.report.tables import Table, csv_text, print_table
+from robustlab.runtime.files import write_text
 
 PARTS = loading, training, attacking, corrupting, studies
 HEADER = [

@@ -12,8 +12,8 @@ from torch.utils.data import DataLoader
 import robustlab
 from benchmarks.case import NEW_PROCESS, Case, Inputs, Work, command, new_process
 from benchmarks.peers import Peer, of_foolbox, of_pyautoattack, of_torchattacks, survivors
-from robustlab.classifier import Classifier, Training
-from robustlab.networks.model import Model
+from robustlab.models.model import Model
+from robustlab.training.classifier import Classifier, Training
 
 EPS = 8 / 255
 

@@ -16,11 +16,12 @@ import torch
 from jsonargparse import Namespace
 from PIL import Image
 
-from robustlab import checkpoint, cli
+from robustlab import cli
 from robustlab.cli.flags import open_data
 from robustlab.cli.opening import open_checkpoint
-from robustlab.data import Data, Split
-from robustlab.images import as_float
+from robustlab.data.images import as_float
+from robustlab.data.split import Data, Split
+from robustlab.models import checkpoint
 
 T = TypeVar("T")
 Work = Callable[[], Any]

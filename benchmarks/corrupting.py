@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks.case import Case, Inputs, Work
+from robustlab.attacks.core.spec import parse
+from robustlab.attacks.core.victim import Victim
 from robustlab.attacks.corruptions import TABLE
-from robustlab.attacks.spec import parse
-from robustlab.attacks.victim import Victim
-from robustlab.images import as_bytes
+from robustlab.data.images import as_bytes
 
 
 def _images(inputs: Inputs, count: int) -> tuple[Tensor, Tensor]:

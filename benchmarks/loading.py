@@ -12,7 +12,7 @@ from torchvision import datasets
 from torchvision.transforms import v2
 
 from benchmarks.case import NEW_PROCESS, Case, Inputs, Work, new_process, opened
-from robustlab.batches import Batches
+from robustlab.data.batches import Batches
 from robustlab.training.augment import Augment
 
 

@@ -9,8 +9,8 @@ import torchattacks
 from pyautoattack import AutoAttack
 from torch import Tensor, nn
 
-from robustlab.attacks.checks import is_right
-from robustlab.attacks.guard import isolated
+from robustlab.attacks.core.checks import is_right
+from robustlab.attacks.core.guard import isolated
 
 Peer = Callable[[nn.Module, Tensor, Tensor], Tensor]
 

@@ -11,22 +11,22 @@ from torch import nn
 import robustlab
 from benchmarks.case import NEW_PROCESS, Case, Inputs, Work, new_process, some
 from benchmarks.training import fit, judge_pair, pgd_10_loop
-from kemlp import grabcut
-from kemlp.pipeline import Pipeline
-from kemlp.rules import load_rules
-from kemlp.sensor_training import SensorSettings
-from robustlab.classifier import Training
+from kemlp.model import grabcut
+from kemlp.model.pipeline import Pipeline
+from kemlp.model.rules import load_rules
+from kemlp.training.sensor_training import SensorSettings
 from robustlab.cli.opening import open_checkpoint
-from robustlab.networks.model import Model
+from robustlab.models.model import Model
 from robustlab.report.page import save_page
 from robustlab.training.adversary import Adversary
 from robustlab.training.augment import Augment
-from semirobust.dependence import dependence
-from semirobust.front_cache import FrontCache
-from semirobust.readout import linear_back
-from semirobust.split import split
-from semirobust.subnetwork import Subnetwork
-from semirobust.trials import joined
+from robustlab.training.classifier import Training
+from semirobust.analysis.dependence import dependence
+from semirobust.model.cut import cut_network
+from semirobust.model.front_cache import FrontCache
+from semirobust.model.readout import linear_back
+from semirobust.training.subnetwork import Subnetwork
+from semirobust.training.trials import joined
 
 STORED = Training(epochs=20, rate=0.001, balance=0, augment=Augment(warp=0, light=0))
 FRESH = Training(epochs=1, batch_size=256, weight_decay=0.15, balance=0, augment=Augment(warp=0, light=0, mirror=0.5))
@@ -93,7 +93,7 @@ def _fresh_trial(ours: bool, inputs: Inputs, count: int) -> Work:
         if ours:
             plan = replace(FRESH, epochs=2, objective="pgd", adversary=Adversary("10/255", 1, ramp=0))
             return fit(inputs, Subnetwork(model, plan, BACK), train), data.val
-        (cut := split(model.network, BACK)).freeze()
+        (cut := cut_network(model.network, BACK)).freeze()
         return pgd_10_loop(model, train, FRESH, inputs.device, nn.ModuleList(cut.back.values())), data.val
 
     return work

@@ -11,13 +11,13 @@ from torch import nn
 
 import robustlab
 from benchmarks.case import Case, Inputs, Work, command, opened, some
-from robustlab.batches import Batches
-from robustlab.classifier import Classifier, ClassifierSettings
-from robustlab.data import Split
+from robustlab.data.batches import Batches
+from robustlab.data.split import Split
+from robustlab.runs.devices import TrainerOptions
+from robustlab.runs.run import Run
 from robustlab.training.adversary import Adversary
 from robustlab.training.augment import Augment
-from robustlab.training.devices import TrainerOptions
-from robustlab.training.run import Run
+from robustlab.training.classifier import Classifier, ClassifierSettings
 from robustlab.training.schedule import Schedule, ScheduledModule
 
 PLAN = ClassifierSettings(contrast=True, epochs=1)

@@ -19,8 +19,8 @@ from benchmarks.case import timed
 from benchmarks.peers import Peer, of_pyautoattack, of_torchattacks, survivors
 from robustlab.cli.flags import start
 from robustlab.cli.opening import open_checkpoint
-from robustlab.images import as_float
-from robustlab.text import number
+from robustlab.data.images import as_float
+from robustlab.runtime.text import number
 
 
 def their_pgd(steps: int, eps: float, norm: str) -> Peer:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
-from robustlab.errors import UserError, require
+from robustlab.runtime.errors import UserError, require
 
 MAX_BYTES = 64 << 20
 _SEPARATORS = re.compile(r"[/\\]+")

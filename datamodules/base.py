@@ -8,9 +8,9 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from robustlab.batches import Batches
-from robustlab.data import Split
-from robustlab.errors import require
+from robustlab.data.batches import Batches
+from robustlab.data.split import Split
+from robustlab.runtime.errors import require
 
 
 class ImageData(pl.LightningDataModule):

@@ -9,8 +9,8 @@ from torchvision import datasets
 from datamodules.base import held_out
 from datamodules.downloads import downloaded
 from datamodules.folder import ImageFolder
-from robustlab.data import Split
-from robustlab.errors import UserError, require
+from robustlab.data.split import Split
+from robustlab.runtime.errors import UserError, require
 
 
 class CIFAR10(ImageFolder):

@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader
 
-from robustlab.data import CHUNK_BYTES, Split
-from robustlab.errors import UserError, require
-from robustlab.files import cached
-from robustlab.images import fit_image, read_image
-from robustlab.progress import bar
+from robustlab.data.images import fit_image, read_image
+from robustlab.data.split import CHUNK_BYTES, Split
+from robustlab.runtime.errors import UserError, require
+from robustlab.runtime.files import cached
+from robustlab.runtime.progress import bar
 
 LARGEST_SIDE = 2048
 PER_WORKER = 256

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from robustlab.errors import UserError
-from robustlab.files import cache_folder, write_text
+from robustlab.runtime.errors import UserError
+from robustlab.runtime.files import cache_folder, write_text
 
 
 def downloaded(name: str, fetch: Callable[[Path], object]) -> Path:

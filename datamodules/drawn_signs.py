@@ -7,9 +7,9 @@ import torch
 from datamodules.base import ImageData
 from datamodules.sign_art import SIDE, artwork
 from datamodules.sign_names import KEMLP_IDS, NAMES
-from robustlab.data import Split
-from robustlab.errors import require
-from robustlab.images import fit_image
+from robustlab.data.images import fit_image
+from robustlab.data.split import Split
+from robustlab.runtime.errors import require
 
 SCENE = 64
 CORNERS = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)

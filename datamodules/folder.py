@@ -9,8 +9,8 @@ import torch
 from datamodules.annotations import Finder
 from datamodules.base import ImageData, held_out
 from datamodules.decoding import Sample, decode
-from robustlab.errors import UserError, require
-from robustlab.images import image_files
+from robustlab.data.images import image_files
+from robustlab.runtime.errors import UserError, require
 
 
 def _classes(folder: Path) -> dict[str, list[Path]]:

@@ -9,7 +9,7 @@ from datamodules.base import ImageData, held_out
 from datamodules.decoding import decode
 from datamodules.gtsrb_layouts import download, read_layout
 from datamodules.sign_names import KEMLP_IDS, NAMES
-from robustlab.errors import require
+from robustlab.runtime.errors import require
 
 
 class GTSRB(ImageData):

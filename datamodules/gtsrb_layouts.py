@@ -8,7 +8,7 @@ from pathlib import Path
 from datamodules.annotations import Finder, nearby, read_rows
 from datamodules.decoding import Sample
 from datamodules.downloads import downloaded
-from robustlab.errors import UserError, require
+from robustlab.runtime.errors import UserError, require
 
 BOX, FRAME = ("Roi.X1", "Roi.Y1", "Roi.X2", "Roi.Y2"), ("Width", "Height")
 ARCHIVE = "https://sid.erda.dk/public/archives/daaeac0d7ce1152aea9b61d9f1e19370/"

@@ -8,7 +8,7 @@ from torchvision import datasets
 from datamodules.annotations import nearby
 from datamodules.downloads import downloaded
 from datamodules.folder import ImageFolder
-from robustlab.errors import UserError
+from robustlab.runtime.errors import UserError
 
 
 def _fetch(folder: Path) -> None:

@@ -7,8 +7,8 @@ from datamodules.annotations import nearby, read_rows
 from datamodules.base import held_out
 from datamodules.decoding import Sample, decode
 from datamodules.gtsrb import GTSRB
-from robustlab.data import Split
-from robustlab.errors import UserError, require
+from robustlab.data.split import Split
+from robustlab.runtime.errors import UserError, require
 
 BOX = ("Upper left corner X", "Upper left corner Y", "Lower right corner X", "Lower right corner Y")
 TEST_SHARE = 0.2

@@ -6,22 +6,22 @@ from typing import Any
 
 import torch
 
-from kemlp.defences import Defence
-from kemlp.grabcut import GrabCutViews
-from kemlp.graph_fitting import GraphSettings, fit_graph
-from kemlp.pipeline import Pipeline
-from kemlp.rules import load_rules, rules_path
-from kemlp.sensor_training import SensorSettings, SensorTraining
-from kemlp.theory_panels import TheorySettings, theory_panels
-from robustlab import checkpoint
+from kemlp.model.grabcut import GrabCutViews
+from kemlp.model.pipeline import Pipeline
+from kemlp.model.rules import load_rules, rules_path
+from kemlp.theory.panels import TheorySettings, theory_panels
+from kemlp.training.defences import Defence
+from kemlp.training.graph_fitting import GraphSettings, fit_graph
+from kemlp.training.sensor_training import SensorSettings, SensorTraining
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
-from robustlab.classifier import Classifier
-from robustlab.data import Data, Split
-from robustlab.errors import require
-from robustlab.networks.model import Model
-from robustlab.progress import say
-from robustlab.training.run import Run
-from robustlab.training.study import ClassifierStudy
+from robustlab.data.split import Data, Split
+from robustlab.models import checkpoint
+from robustlab.models.model import Model
+from robustlab.runs.run import Run
+from robustlab.runs.study import ClassifierStudy
+from robustlab.runtime.errors import require
+from robustlab.runtime.progress import say
+from robustlab.training.classifier import Classifier
 
 
 @dataclass

@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import Any
 
 _EXPORTS = {
-    "attack": "robustlab.attacks.engine",
+    "attack": "robustlab.attacks.core.engine",
     "evaluate": "robustlab.evaluation.api",
-    "load": "robustlab.checkpoint",
-    "register": "robustlab.registry",
+    "load": "robustlab.models.checkpoint",
+    "register": "robustlab.runtime.registry",
     "RobustAccuracy": "robustlab.callbacks.robust_accuracy",
     "BestRobustCheckpoint": "robustlab.callbacks.best_checkpoint",
     "ExampleGallery": "robustlab.callbacks.gallery",
     "FrozenFrontCheck": "robustlab.callbacks.frozen_front",
-    "UserError": "robustlab.errors",
+    "UserError": "robustlab.runtime.errors",
 }
 __all__ = list(_EXPORTS)
 

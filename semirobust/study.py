@@ -6,24 +6,24 @@ from functools import partial
 
 from torch import nn
 
-from robustlab.attacks.guard import isolated
+from robustlab.attacks.core.guard import isolated
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
-from robustlab.classifier import Classifier, ClassifierSettings, Training
-from robustlab.data import Data, title_of
-from robustlab.errors import require
-from robustlab.networks.model import Model
-from robustlab.processes import is_writer
-from robustlab.training.run import Run
-from robustlab.training.study import Study
-from robustlab.weights import load_start
-from semirobust import plots
-from semirobust.dependence import dependence
-from semirobust.findings import Finding, Information, Score, panels
-from semirobust.gamma import gammas
-from semirobust.protocol import Protocol, ProtocolSettings
-from semirobust.readout import linear_back
-from semirobust.split import split
-from semirobust.trials import Trials, TrialSettings, joined
+from robustlab.data.split import Data, title_of
+from robustlab.models.model import Model
+from robustlab.models.weights import load_start
+from robustlab.runs.run import Run
+from robustlab.runs.study import Study
+from robustlab.runtime.errors import require
+from robustlab.runtime.ranks import is_writer
+from robustlab.training.classifier import Classifier, ClassifierSettings, Training
+from semirobust.analysis import plots
+from semirobust.analysis.dependence import dependence
+from semirobust.analysis.findings import Finding, Information, Score, panels
+from semirobust.analysis.gamma import gammas
+from semirobust.model.cut import cut_network
+from semirobust.model.readout import linear_back
+from semirobust.training.protocol import AttackProtocol, ProtocolSettings
+from semirobust.training.trials import Trials, TrialSettings, joined
 
 
 @dataclass
@@ -81,7 +81,7 @@ class SemirobustStudy(Study):
 
     def check(self, data: Data) -> None:
         model = self.normal.build(data)
-        depths = [len(split(model.network, back).layers) for back in self.backs]
+        depths = [len(cut_network(model.network, back).layers) for back in self.backs]
         require(depths and len(set(depths)) == len(depths), "backs must list one or more different sizes")
         require(not (self.protocol.stored and self.normal.contrast), "a stored attack needs a fixed mean and std")
         if self.robust.start_from:
@@ -89,7 +89,7 @@ class SemirobustStudy(Study):
 
     def train(self, run: Run, data: Data) -> nn.Module:
         normal = self.train_classifier("normal", run, data)
-        protocol = Protocol(self.protocol, run, data, normal)
+        protocol = AttackProtocol(self.protocol, run, data, normal)
         robust = copy.deepcopy(normal).requires_grad_(True).train()
         if self.robust.start_from:
             load_start(robust, self.robust.start_from)
@@ -108,10 +108,13 @@ class SemirobustStudy(Study):
         return results[0][1]
 
     def _study_back(
-        self, back: int | str, protocol: Protocol, normal: Model, robust: Model, target: float
+        self, back: int | str, protocol: AttackProtocol, normal: Model, robust: Model, target: float
     ) -> tuple[Finding, Model]:
         """Validation accuracy picks the best trial, and only that one meets the test images."""
-        trials, depth = Trials(self.trials, protocol, normal, robust, back), len(split(robust.network, back).layers)
+        trials, depth = (
+            Trials(self.trials, protocol, normal, robust, back),
+            len(cut_network(robust.network, back).layers),
+        )
         tried = [trials.run(number, target) for number in range(1, self.trials.count + 1)]
         tuned = max(tried, key=lambda trial: trial[1]["validation"])[0]
         models = {"normal": normal, "robust": robust, "joined": joined(robust, normal, back)}
@@ -129,7 +132,7 @@ class SemirobustStudy(Study):
             )
         return finding, tuned
 
-    def _dependence(self, protocol: Protocol, models: dict[str, Model], depth: int) -> dict[str, Information]:
+    def _dependence(self, protocol: AttackProtocol, models: dict[str, Model], depth: int) -> dict[str, Information]:
         information: dict[str, Information] = {name: {} for name in models}
         for name, model in models.items() if self.analysis.rho else []:
             images = protocol.examples(model, protocol.test, self.analysis.rho)
@@ -137,7 +140,7 @@ class SemirobustStudy(Study):
                 information[name] = dependence(model, depth, images, protocol.val, protocol.run.seed)
         return information
 
-    def _linear_back(self, protocol: Protocol, robust: Model, depth: int) -> dict[str, Score]:
+    def _linear_back(self, protocol: AttackProtocol, robust: Model, depth: int) -> dict[str, Score]:
         """The supplement's lambda algorithm, fitted to the robust logits on training images, and its random control."""
         run, stage = protocol.run, f"linear-{depth}"
         readout = linear_back(robust.to(run.device), depth, self.analysis.features)

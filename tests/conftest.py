@@ -9,8 +9,8 @@ from torch import nn
 
 from datamodules.drawn_signs import DrawnSigns
 from robustlab import cli
-from robustlab.images import as_float
-from robustlab.networks.model import Model
+from robustlab.data.images import as_float
+from robustlab.models.model import Model
 
 ROOT = Path(__file__).parents[1]
 TINY = [

@@ -9,8 +9,8 @@ import torch
 from torch import nn
 
 import robustlab
+from robustlab.attacks.core.spec import parse
 from robustlab.attacks.corruptions import TABLE as CORRUPTIONS
-from robustlab.attacks.spec import parse
 from robustlab.attacks.table import ATTACKS
 
 EPS = 8 / 255

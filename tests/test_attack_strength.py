@@ -7,11 +7,11 @@ from pyautoattack.square import SquareAttack
 from torch import nn
 
 import robustlab
-from robustlab.attacks.accelerate import accelerate
-from robustlab.attacks.ascent import ascend
-from robustlab.attacks.spaces import LinfBall
-from robustlab.attacks.steps import Steps
-from robustlab.attacks.victim import Victim
+from robustlab.attacks.core.accelerate import accelerate
+from robustlab.attacks.core.ascent import ascend
+from robustlab.attacks.core.spaces import LinfBall
+from robustlab.attacks.core.steps import Steps
+from robustlab.attacks.core.victim import Victim
 
 
 class Wrapped(nn.Module):

@@ -12,7 +12,7 @@ from PIL import Image
 
 import robustlab
 from robustlab import cli
-from robustlab.networks.model import Model
+from robustlab.models.model import Model
 
 
 def results(folder):

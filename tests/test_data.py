@@ -19,10 +19,12 @@ from datamodules.cifar import CIFAR10
 from datamodules.folder import ImageFolder
 from datamodules.gtsrb import GTSRB
 from datamodules.lisa import GTSRBWithLISA
-from robustlab import UserError, batches, files
-from robustlab.data import Split
-from robustlab.images import read_image
-from robustlab.spool import Spool
+from robustlab import UserError
+from robustlab.data import batches
+from robustlab.data.images import read_image
+from robustlab.data.split import Split
+from robustlab.data.spool import Spool
+from robustlab.runtime import files
 
 IDS = [14, 2]
 COLUMNS = "Width;Height;Roi.X1;Roi.Y1;Roi.X2;Roi.Y2;ClassId"

@@ -9,7 +9,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import robustlab
-from robustlab.data import Split
+from robustlab.data.split import Split
 from robustlab.evaluation import BATTERIES, scoring
 from robustlab.evaluation.battery import entries_of, load_battery
 from robustlab.evaluation.metrics import interval

@@ -9,14 +9,14 @@ from torch.nn import functional as F
 
 import kemlp
 import robustlab
-from kemlp import grabcut
-from kemlp.explain import explain
-from kemlp.graph import FactorGraph
-from kemlp.pipeline import Pipeline
-from kemlp.rules import Rules, load_rules
-from kemlp.sensor_training import SensorSettings, biased_loss
-from kemlp.sensors import Sensors
-from robustlab.networks.gtsrb_cnn import GtsrbCnn
+from kemlp.model import grabcut
+from kemlp.model.explain import explain
+from kemlp.model.graph import FactorGraph
+from kemlp.model.pipeline import Pipeline
+from kemlp.model.rules import Rules, load_rules
+from kemlp.model.sensors import Sensors
+from kemlp.training.sensor_training import SensorSettings, biased_loss
+from robustlab.models.networks.gtsrb_cnn import GtsrbCnn
 
 PETS = {
     "permissive": [{"view": "content", "sees": "whiskers", "class": "cat"}],
@@ -39,7 +39,7 @@ def test_the_papers_rules_make_24_rules_and_18_models(signs):
 
 
 def test_no_sign_is_named_in_python(signs):
-    source = " ".join(path.read_text() for path in Path(kemlp.__file__).parent.glob("*.py"))
+    source = " ".join(path.read_text() for path in Path(kemlp.__file__).parent.rglob("*.py"))
     assert not [name for name in [*signs.class_names, "octagon"] if name in source]
 
 

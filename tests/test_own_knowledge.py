@@ -11,13 +11,14 @@ from PIL import Image
 
 import robustlab
 from datamodules.sign_names import KEMLP_IDS, NAMES
-from kemlp import tables
-from kemlp.defences import NAMES as DEFENCES
-from kemlp.defences import Defence
-from kemlp.rules import Rules, load_rules
-from kemlp.sensor_training import SensorSettings
-from kemlp.sensors import Sensors
-from robustlab import cli, registry
+from kemlp.model.rules import Rules, load_rules
+from kemlp.model.sensors import Sensors
+from kemlp.tables import build as tables
+from kemlp.training.defences import NAMES as DEFENCES
+from kemlp.training.defences import Defence
+from kemlp.training.sensor_training import SensorSettings
+from robustlab import cli
+from robustlab.runtime import registry
 
 CIFAR = ["airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck"]
 SHORT = ["--main.epochs=4", "--sensors.epochs=4", "--trainer.accelerator=cpu", "--theory.limit=0"]

@@ -23,4 +23,4 @@ def test_torchattacks_is_imported_in_one_adapter():
     users = [
         path for name in PACKAGES for path in (ROOT / name).rglob("*.py") if "import torchattacks" in path.read_text()
     ]
-    assert users == [ROOT / "robustlab/attacks/adapter.py"]
+    assert users == [ROOT / "robustlab/attacks/core/adapter.py"]

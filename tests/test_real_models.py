@@ -10,8 +10,8 @@ from test_attack_strength import MASKS, Wrapped
 import robustlab
 from datamodules.folder import ImageFolder
 from robustlab import cli
-from robustlab.cli.outside import read_outside
-from robustlab.networks.model import Model
+from robustlab.models.model import Model
+from robustlab.models.outside import read_outside
 
 pytestmark = pytest.mark.real_data
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]

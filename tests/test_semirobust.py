@@ -12,23 +12,23 @@ from test_callback import QUIET
 
 import robustlab
 from robustlab import cli
-from robustlab.batches import Batches
-from robustlab.classifier import Training
-from robustlab.data import Split
-from robustlab.networks.layers import layers_of
-from robustlab.networks.model import Model, build_network
+from robustlab.data.batches import Batches
+from robustlab.data.split import Split
+from robustlab.models.layers import layers_of
+from robustlab.models.model import Model, build_network
+from robustlab.models.weights import load_start
 from robustlab.training.adversary import Adversary
-from robustlab.weights import load_start
-from semirobust import tables
-from semirobust.dependence import dependence, pair_information
-from semirobust.estimators import copula, counted, edge
-from semirobust.findings import Finding
-from semirobust.front_cache import FrontCache
-from semirobust.protocol import stored_attack
-from semirobust.readout import linear_back
-from semirobust.ridge import ridge
-from semirobust.split import split
-from semirobust.subnetwork import Subnetwork
+from robustlab.training.classifier import Training
+from semirobust.analysis.dependence import dependence, pair_information
+from semirobust.analysis.estimators import copula, counted, edge
+from semirobust.analysis.findings import Finding
+from semirobust.model.cut import cut_network
+from semirobust.model.front_cache import FrontCache
+from semirobust.model.readout import linear_back
+from semirobust.model.ridge import ridge
+from semirobust.tables import build as tables
+from semirobust.training.protocol import stored_attack
+from semirobust.training.subnetwork import Subnetwork
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 CPU = torch.device("cpu")
@@ -57,16 +57,16 @@ def test_layers_are_counted_as_in_the_paper(name, size, count):
 
 
 def test_resnet50_is_cut_where_the_authors_cut_it():
-    firsts = [split(shell("resnet50"), back).layers[0] for back in (1, 4, 8, 12, 16)]
+    firsts = [cut_network(shell("resnet50"), back).layers[0] for back in (1, 4, 8, 12, 16)]
     assert firsts == ["fc", "layer4.2.conv1", "layer4.0.downsample.0", "layer3.5.conv3", "layer3.4.conv2"]
-    cut = split(shell("resnet50"), "layer4.2")
+    cut = cut_network(shell("resnet50"), "layer4.2")
     assert len(cut.layers) == 4 and cut.owns("layer4.2.bn1.running_mean") and not cut.owns("layer4.1.bn3.weight")
 
 
 @pytest.mark.parametrize("back", [2, "layer3.1"], ids=["inside a block", "between blocks"])
 def test_the_front_is_bit_identical_after_fit_attacks_and_resume(signs, batch, tmp_path, back):
     model = Model("resnet20", signs.class_names, width=2)
-    before, cut = copy.deepcopy(model.network.state_dict()), split(model.network, back)
+    before, cut = copy.deepcopy(model.network.state_dict()), cut_network(model.network, back)
     for epochs, resumed in (1, None), (2, tmp_path / "last.ckpt"):
         module = Subnetwork(model, Training(objective="pgd", adversary=Adversary(steps=1)), back)
         callbacks = [robustlab.FrozenFrontCheck(), robustlab.RobustAccuracy(["torchattacks.PGD:steps=1"], limit=4)]
@@ -86,7 +86,7 @@ def test_cached_rows_stand_in_for_the_front(signs, batch, name, back):
         hook = layer.register_forward_hook(lambda *_: pytest.fail("the front ran"))
         cache.logits(rows)
         hook.remove()
-    for weight in model.network.get_submodule(split(model.network, back).layers[0]).parameters():
+    for weight in model.network.get_submodule(cut_network(model.network, back).layers[0]).parameters():
         weight.data += 0.01
     assert torch.allclose(cache.logits(rows), model(batch[0][:4]), atol=1e-3, rtol=1e-3)
 
@@ -205,7 +205,7 @@ def test_pretrained_weights_keep_a_new_last_layer(tmp_path):
 
 def test_the_study_joins_tunes_and_reports(study):
     final, robust = robustlab.load(study).network, robustlab.load(study / "stages/robust").network.state_dict()
-    cut = split(final, 3)
+    cut = cut_network(final, 3)
     assert all(
         torch.equal(value, robust[key]) != cut.owns(key)
         for key, value in final.state_dict().items()

@@ -10,9 +10,9 @@ from scipy.special import logit
 from scipy.stats import binom
 
 from kemlp import theory
-from kemlp.graph import FactorGraph
-from kemlp.rules import Rules
-from kemlp.theory import Rates
+from kemlp.model.graph import FactorGraph
+from kemlp.model.rules import Rules
+from kemlp.theory.bounds import Rates
 
 
 def random_rates(seed):

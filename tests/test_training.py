@@ -17,12 +17,14 @@ import yaml
 from conftest import ROOT, TINY, TINY_STUDY, script
 
 import robustlab
-from robustlab import classifier, cli, progress
-from robustlab.attacks.guard import frozen
-from robustlab.batches import Batches
-from robustlab.classifier import Classifier, ClassifierSettings
-from robustlab.cli.recipes import shipped_recipes
+from robustlab import cli
+from robustlab.attacks.core.guard import frozen
+from robustlab.data.batches import Batches
+from robustlab.runs.recipes import shipped_recipes
+from robustlab.runtime import progress
+from robustlab.training import classifier
 from robustlab.training.adversary import Adversary
+from robustlab.training.classifier import Classifier, ClassifierSettings
 from robustlab.training.muon import Muon
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -12,12 +12,12 @@ from torch.nn import functional as F
 from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 
 import robustlab
-from robustlab.attacks import elastic, jpeg, snow
+from robustlab.attacks.core.noise import Noise
+from robustlab.attacks.core.spec import parse
 from robustlab.attacks.corruptions import TABLE, blur, weather
-from robustlab.attacks.fractal import fractal
-from robustlab.attacks.noise import Noise
-from robustlab.attacks.spec import parse
-from robustlab.images import as_bytes
+from robustlab.attacks.unforeseen import elastic, jpeg, snow
+from robustlab.attacks.unforeseen.fractal import fractal
+from robustlab.data.images import as_bytes
 
 
 @pytest.mark.parametrize("attack", ["fog:eps=2", "snow:eps=0.75", "jpeg:eps=0.25", "gabor:eps=40/255", "elastic:eps=2"])

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from robustlab.attacks.victim import Victim
+from robustlab.attacks.core.victim import Victim
 
 
 def clean(victim: Victim, images: Tensor, labels: Tensor, seed: int) -> Tensor:

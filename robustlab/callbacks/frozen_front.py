@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
-from robustlab.errors import require
+from robustlab.runtime.errors import require
 
 
 def _frozen_layers(model: nn.Module) -> Iterable[nn.Module]:

@@ -11,8 +11,8 @@ from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.evaluation.battery import Item
 from robustlab.evaluation.outcome import EXAMPLES
 from robustlab.evaluation.results import Results
-from robustlab.files import atomic
 from robustlab.report.pictures import galleries
+from robustlab.runtime.files import atomic
 
 
 class ExampleGallery(RobustAccuracy):

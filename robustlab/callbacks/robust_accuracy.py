@@ -10,17 +10,17 @@ import torch
 from torch import nn
 from torch.utils.data import DistributedSampler
 
-from robustlab.data import Split
-from robustlab.errors import require
+from robustlab.data.images import as_bytes
+from robustlab.data.split import Split
+from robustlab.data.spool import Spool
 from robustlab.evaluation.api import as_split
 from robustlab.evaluation.battery import Item, choose
 from robustlab.evaluation.results import Results
 from robustlab.evaluation.runner import run_battery
 from robustlab.evaluation.settings import Settings
-from robustlab.images import as_bytes
-from robustlab.processes import gather, process_rank
 from robustlab.report.metric_names import scalars
-from robustlab.spool import Spool
+from robustlab.runtime.errors import require
+from robustlab.runtime.ranks import gather, process_rank
 
 
 class RobustAccuracy(pl.Callback):

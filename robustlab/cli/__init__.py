@@ -8,7 +8,7 @@ from importlib import import_module
 from types import ModuleType
 
 from robustlab.cli.usage import USAGE, usage
-from robustlab.errors import UserError, unknown
+from robustlab.runtime.errors import UserError, unknown
 
 
 @contextmanager

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from robustlab.cli.usage import PlainParser
-from robustlab.errors import require
-from robustlab.files import write_text
 from robustlab.report.comparison import compare
 from robustlab.report.tables import csv_text, html_text, latex, markdown, print_table
+from robustlab.runtime.errors import require
+from robustlab.runtime.files import write_text
 
 WRITERS = {
     "html": lambda table: html_text("table.html", title="Runs compared", table=table),

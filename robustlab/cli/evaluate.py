@@ -9,13 +9,13 @@ from typing import Any
 
 from robustlab.cli.flags import start
 from robustlab.cli.opening import open_checkpoint
-from robustlab.cli.scoring import identity, score
-from robustlab.errors import require
 from robustlab.evaluation.settings import Settings
-from robustlab.files import claim, contents, file_hash, write_text
-from robustlab.processes import agreed
-from robustlab.progress import is_first_process
-from robustlab.tracking import Tracker, tracked_here
+from robustlab.runs.reporting import identity, score
+from robustlab.runs.tracking import Tracker, tracked_here
+from robustlab.runtime.errors import require
+from robustlab.runtime.files import claim, contents, file_hash, write_text
+from robustlab.runtime.progress import is_first_process
+from robustlab.runtime.ranks import broadcast
 
 
 def _folder(given: Path | None, home: Path, name: str, request: dict[str, Any]) -> Path:
@@ -51,7 +51,7 @@ def main(argv: list[str]) -> None:
         lock = claim(out := _folder(flags.out, home, name, request))
         write_text(out / "request.json", json.dumps(request))
     device = flags.trainer.launch()
-    out = agreed(out)
+    out = broadcast(out)
     tracker = Tracker(home if tracked_here(home) else out, flags.wandb)
     prefix = f"evaluation-{out.resolve().name}"
     score(

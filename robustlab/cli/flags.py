@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 
 from jsonargparse import ArgumentParser, Namespace
 
-from robustlab import registry
-from robustlab.data import Data
-from robustlab.errors import UserError, require, unknown
-from robustlab.memory import keep_freed_memory
+from robustlab.data.split import Data
+from robustlab.runtime import registry
+from robustlab.runtime.errors import UserError, require, unknown
+from robustlab.runtime.memory import keep_freed_memory
 
 
 class Parser(ArgumentParser):

@@ -6,17 +6,17 @@ from pathlib import Path
 import torch
 from jsonargparse import Namespace
 
-from robustlab import checkpoint
 from robustlab.cli.flags import Parser, open_data, peek
-from robustlab.cli.outside import read_outside
-from robustlab.data import Data, Split
-from robustlab.errors import require
+from robustlab.data.split import Data, Split
 from robustlab.evaluation.battery import choose, entries_of
 from robustlab.evaluation.settings import Settings
-from robustlab.progress import say
-from robustlab.text import plain_name
-from robustlab.tracking import WandbOptions
-from robustlab.training.devices import TrainerOptions
+from robustlab.models import checkpoint
+from robustlab.models.outside import read_outside
+from robustlab.runs.devices import TrainerOptions
+from robustlab.runs.tracking import WandbOptions
+from robustlab.runtime.errors import require
+from robustlab.runtime.progress import say
+from robustlab.runtime.text import plain_name
 
 
 def _parser() -> Parser:

@@ -6,13 +6,13 @@ from typing import Any
 
 import torch
 
-from robustlab import checkpoint
-from robustlab.attacks.checks import check_logits
+from robustlab.attacks.core.checks import check_logits
 from robustlab.cli.usage import PlainParser
-from robustlab.errors import require
-from robustlab.images import as_float, fit_image, image_files, read_image
-from robustlab.pipeline import is_composite
-from robustlab.registry import import_modules
+from robustlab.data.images import as_float, fit_image, image_files, read_image
+from robustlab.models import checkpoint
+from robustlab.models.pipeline import is_composite
+from robustlab.runtime.errors import require
+from robustlab.runtime.registry import import_modules
 
 BATCH = 256
 

@@ -9,20 +9,21 @@ from typing import Any
 
 import yaml
 
-from robustlab import checkpoint, registry
 from robustlab.cli.flags import Parser, open_data, start
-from robustlab.cli.recipes import read_recipe
-from robustlab.cli.scoring import score
-from robustlab.errors import require
 from robustlab.evaluation.battery import Entry, choose
 from robustlab.evaluation.settings import Settings
-from robustlab.files import claim, contents, write_text
-from robustlab.processes import agreed, gather, is_writer
-from robustlab.progress import is_first_process, say
-from robustlab.text import read_yaml
-from robustlab.tracking import Tracker, WandbOptions
-from robustlab.training.devices import TrainerOptions
-from robustlab.training.run import Run
+from robustlab.models import checkpoint
+from robustlab.runs.devices import TrainerOptions
+from robustlab.runs.recipes import read_recipe
+from robustlab.runs.reporting import score
+from robustlab.runs.run import Run
+from robustlab.runs.tracking import Tracker, WandbOptions
+from robustlab.runtime import registry
+from robustlab.runtime.errors import require
+from robustlab.runtime.files import claim, contents, write_text
+from robustlab.runtime.progress import is_first_process, say
+from robustlab.runtime.ranks import barrier, broadcast, is_writer
+from robustlab.runtime.text import read_yaml
 
 FREE_ON_RESUME = {
     "wandb",
@@ -125,18 +126,18 @@ def main(argv: list[str]) -> None:
         for file, text in {**copies, "config.yaml": yaml.safe_dump(config, sort_keys=False)}.items():
             write_text(out / file, text)
     device = options.launch()
-    out = agreed(out)
+    out = broadcast(out)
     say(f"Run folder: {out}")
 
     settings = Settings.among(built.evaluation)
     record = {"seed": flags.seed, "data": data_options, "substitute": asdict(study.classifier())}
     record["evaluation"] = {"entries": [entry.plain() for entry in entries], "settings": asdict(settings)}
     tracker = Tracker(out, built.wandb, config)
-    if not agreed((out / "model.ckpt").exists()):
+    if not broadcast((out / "model.ckpt").exists()):
         model = study.train(Run(out, flags.seed, options, device, record, tracker), data)
         if is_writer():
             checkpoint.save(model, out / "model.ckpt", record)
-        gather(None)
+        barrier()
     source = checkpoint.read(out)
     score(source, data, entries, settings, out=out, options=options, device=device, tracker=tracker, prefix="test")
     tracker.finish(source.path)

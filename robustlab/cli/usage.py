@@ -5,9 +5,9 @@ import textwrap
 from typing import NoReturn
 
 from robustlab.attacks.table import ATTACKS
-from robustlab.cli.recipes import shipped_recipes
-from robustlab.errors import UserError
 from robustlab.evaluation import BATTERIES, THREATS
+from robustlab.runs.recipes import shipped_recipes
+from robustlab.runtime.errors import UserError
 
 USAGE = {
     "train": """robustlab train [RECIPE | FILE.yaml] [--data.root DIR] [--out DIR] [--seed N] [--resume]

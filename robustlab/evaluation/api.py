@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustlab.attacks.checks import check_input
-from robustlab.data import Split
-from robustlab.errors import require
+from robustlab.attacks.core.checks import check_input
+from robustlab.data.split import Split
+from robustlab.data.spool import Spool
 from robustlab.evaluation.battery import Item, choose
 from robustlab.evaluation.results import Results
 from robustlab.evaluation.runner import run_battery
 from robustlab.evaluation.settings import Settings
-from robustlab.processes import alone
-from robustlab.spool import Spool
+from robustlab.runtime.errors import require
+from robustlab.runtime.ranks import alone
 
 
 def as_split(batch: Any) -> Split:

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from robustlab.attacks.engine import require_full_strength
-from robustlab.attacks.spec import Spec, parse
-from robustlab.errors import UserError, require, unknown
+from robustlab.attacks.core.engine import require_full_strength
+from robustlab.attacks.core.spec import Spec, parse
 from robustlab.evaluation import BATTERIES, THREATS
-from robustlab.text import fields_of, number, plain_name, read_yaml
+from robustlab.runtime.errors import UserError, require, unknown
+from robustlab.runtime.text import fields_of, number, plain_name, read_yaml
 
 Item = str | Mapping[str, Any]
 

@@ -10,7 +10,7 @@ from torchmetrics import Metric
 from torchmetrics.functional.classification import multiclass_stat_scores
 from torchmetrics.utilities import dim_zero_cat
 
-from robustlab.processes import process_rank
+from robustlab.runtime.ranks import process_rank
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from robustlab.checkpoint import read_file
 from robustlab.evaluation.metrics import Verdicts
-from robustlab.files import atomic
+from robustlab.models.checkpoint import read_file
+from robustlab.runtime.files import atomic
 
 EXAMPLES = 6
 

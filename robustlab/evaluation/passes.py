@@ -6,15 +6,15 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
-from robustlab.attacks.checks import is_right
-from robustlab.attacks.engine import PROBE, Target, usual_batch_size
-from robustlab.attacks.guard import isolated
-from robustlab.attacks.spec import parse
-from robustlab.attacks.victim import Ledger
-from robustlab.data import Split
-from robustlab.images import as_float
-from robustlab.processes import gather, process_rank
-from robustlab.progress import bar
+from robustlab.attacks.core.checks import is_right
+from robustlab.attacks.core.engine import PROBE, Prepared, usual_batch_size
+from robustlab.attacks.core.guard import isolated
+from robustlab.attacks.core.spec import parse
+from robustlab.attacks.core.victim import Ledger
+from robustlab.data.images import as_float
+from robustlab.data.split import Split
+from robustlab.runtime.progress import bar
+from robustlab.runtime.ranks import gather, process_rank
 
 
 def in_batches(title: str, data: Split, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
@@ -46,7 +46,7 @@ def attacked(model: nn.Module, data: Split, spec: str, device: torch.device, **c
     parsed, ledger = parse(spec), Ledger()
     parsed = replace(parsed, options=parsed.options | changes)
     with isolated(model.to(device), device, 0):
-        target = Target(model, as_float(data.images[:PROBE].to(device)), data.labels[:PROBE].to(device))
+        target = Prepared(model, as_float(data.images[:PROBE].to(device)), data.labels[:PROBE].to(device))
 
         def attack(images: Tensor, labels: Tensor) -> Tensor:
             if parsed.kind.search == "boundary":

@@ -9,18 +9,18 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from robustlab.attacks.engine import PROBE
-from robustlab.attacks.guard import device_of, isolated, reseed
-from robustlab.data import Split
-from robustlab.errors import require
+from robustlab.attacks.core.engine import PROBE
+from robustlab.attacks.core.guard import device_of, isolated, reseed
+from robustlab.data.split import Split
 from robustlab.evaluation.battery import Entry
 from robustlab.evaluation.outcome import Outcome
 from robustlab.evaluation.results import Results, assemble
 from robustlab.evaluation.scoring import Scorer
 from robustlab.evaluation.settings import Settings
-from robustlab.pipeline import is_composite
-from robustlab.processes import agreed, is_writer
-from robustlab.progress import bar
+from robustlab.models.pipeline import is_composite
+from robustlab.runtime.errors import require
+from robustlab.runtime.progress import bar
+from robustlab.runtime.ranks import broadcast, is_writer
 
 VERSIONS = {name: version(name) for name in ("robustlab", "torch", "pytorch-lightning", "torchattacks")}
 
@@ -58,7 +58,7 @@ def run_battery(
         for number, entry in enumerate(bar("battery", len(entries), entries)):
             name = re.sub(r"[^\w.-]+", "_", f"{number:03}-{entry.id[:80]}-{entry.threat}")
             path = folder and folder / f"{name}.pt"
-            if path and agreed(path.exists()):
+            if path and broadcast(path.exists()):
                 outcome = Outcome.load(path)
             else:
                 reseed(device, settings.seed)

@@ -8,18 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustlab.attacks.checks import check_input, check_logits, is_right
-from robustlab.attacks.engine import Target
-from robustlab.attacks.victim import Ledger
-from robustlab.data import Split
+from robustlab.attacks.core.checks import check_input, check_logits, is_right
+from robustlab.attacks.core.engine import Prepared
+from robustlab.attacks.core.victim import Ledger
+from robustlab.data.images import as_float
+from robustlab.data.split import Split
 from robustlab.evaluation.battery import Entry
 from robustlab.evaluation.metrics import VerdictMetric
 from robustlab.evaluation.outcome import Outcome, spread
 from robustlab.evaluation.settings import Settings
-from robustlab.images import as_float
-from robustlab.pipeline import is_composite
-from robustlab.processes import gather, process_rank
-from robustlab.progress import bar
+from robustlab.models.pipeline import is_composite
+from robustlab.runtime.progress import bar
+from robustlab.runtime.ranks import gather, process_rank
 
 
 class Scorer:
@@ -30,10 +30,10 @@ class Scorer:
     ) -> None:
         self.model, self.device, self.settings = model, device, settings
         images, labels = self._load(probe)
-        self.target = Target(model, images, labels, settings.calls)
+        self.target = Prepared(model, images, labels, settings.calls)
         self.name = "pipeline" if is_composite(model) else "main"
-        self.main = Target(model.main, images, labels) if is_composite(model) else self.target
-        self.sources = {threat: Target(copy.to(device).eval(), images, labels) for threat, copy in copies.items()}
+        self.main = Prepared(model.main, images, labels) if is_composite(model) else self.target
+        self.sources = {threat: Prepared(copy.to(device).eval(), images, labels) for threat, copy in copies.items()}
         self.variants = list(self._variants(images)) if is_composite(model) else ["main"]
 
     def score(self, entry: Entry, data: Split, index: Tensor) -> Outcome:

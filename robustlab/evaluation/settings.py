@@ -4,9 +4,9 @@ from dataclasses import dataclass, fields
 
 import torch
 
-from robustlab.attacks.engine import CALLS, usual_batch_size
-from robustlab.data import Split
-from robustlab.errors import require
+from robustlab.attacks.core.engine import CALLS, usual_batch_size
+from robustlab.data.split import Split
+from robustlab.runtime.errors import require
 
 
 @dataclass

@@ -8,9 +8,9 @@ from typing import Any
 
 from scipy.special import stdtrit
 
-from robustlab.errors import UserError, require
 from robustlab.report.tables import Table
-from robustlab.text import read_yaml
+from robustlab.runtime.errors import UserError, require
+from robustlab.runtime.text import read_yaml
 
 KEY = ("attack", "threat", "model", "n", "spec", "images")
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from robustlab.data import title_of
+from robustlab.data.split import title_of
 from robustlab.evaluation.results import Results, Row
 from robustlab.report.tables import Table
 

@@ -7,10 +7,10 @@ from pathlib import Path
 from PIL import Image
 
 from robustlab.evaluation.results import Results
-from robustlab.files import write_text
 from robustlab.report.layout import accuracy_table, describe_data, panel_tables, worst_case_table
 from robustlab.report.pictures import galleries, plots
 from robustlab.report.tables import html_text
+from robustlab.runtime.files import write_text
 
 
 def _inline(picture: Image.Image) -> str:

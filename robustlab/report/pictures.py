@@ -14,9 +14,9 @@ from PIL import Image
 from torch import Tensor
 from torchvision.utils import make_grid
 
+from robustlab.data.images import as_bytes
 from robustlab.evaluation.results import Results
-from robustlab.files import atomic
-from robustlab.images import as_bytes
+from robustlab.runtime.files import atomic
 
 MOST_GALLERIES = 24
 

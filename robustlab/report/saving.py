@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from robustlab.evaluation.results import Results
-from robustlab.files import write_text
 from robustlab.report.tables import csv_text
+from robustlab.runtime.files import write_text
 
 COLUMNS = ("model", "attack", "threat", "n", "clean", "robust", "weighted", "paper", "spec", "images")
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from robustlab.attacks.accelerate import accelerate
-from robustlab.attacks.ascent import last_point
-from robustlab.attacks.losses import Loss, cross_entropy
-from robustlab.attacks.noise import Noise
-from robustlab.attacks.spaces import LinfBall
-from robustlab.attacks.steps import Steps
-from robustlab.attacks.victim import Victim
-from robustlab.errors import require
-from robustlab.text import number
+from robustlab.attacks.core.accelerate import accelerate
+from robustlab.attacks.core.ascent import last_point
+from robustlab.attacks.core.losses import Loss, log_odds
+from robustlab.attacks.core.noise import Noise
+from robustlab.attacks.core.spaces import LinfBall
+from robustlab.attacks.core.steps import Steps
+from robustlab.attacks.core.victim import Victim
+from robustlab.runtime.errors import require
+from robustlab.runtime.text import number
 
 LONG = 4
 """Steps from which a CPU repays folding batch norm for each batch. A GPU would have to wait for the copy's check."""
@@ -54,8 +54,8 @@ class Adversary:
         images: Tensor,
         labels: Tensor,
         progress: float = 1,
-        loss: Loss = cross_entropy,
-        aim: Tensor | None = None,
+        loss: Loss = log_odds,
+        target: Tensor | None = None,
     ) -> Tensor:
         """Call it with the model `frozen`."""
         if (
@@ -66,4 +66,4 @@ class Adversary:
         ):
             model = accelerate(model, images[:2], model(images[:2]))[0]
         space, rule = LinfBall(images, self.eps_at(progress)), Steps(self.steps, self.step_at(progress))
-        return last_point(Victim.of(model), space, labels, space.random(Noise(images)), rule, loss, aim)
+        return last_point(Victim.of(model), space, labels, space.random(Noise(images)), rule, loss, target)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from robustlab.errors import require
+from robustlab.runtime.errors import require
 
 
 @dataclass

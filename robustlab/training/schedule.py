@@ -8,8 +8,8 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
-from robustlab.errors import require
-from robustlab.networks.layers import layers_of
+from robustlab.models.layers import layers_of
+from robustlab.runtime.errors import require
 from robustlab.training.augment import Augment
 from robustlab.training.muon import Muon
 

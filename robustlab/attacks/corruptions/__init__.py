@@ -8,12 +8,12 @@ from typing import Any, Literal
 
 from torch import Tensor
 
+from robustlab.attacks.core.noise import Noise
+from robustlab.attacks.core.spaces import eight_bit
+from robustlab.attacks.core.victim import Victim
 from robustlab.attacks.corruptions import blur, digital, grain, weather
-from robustlab.attacks.noise import Noise
-from robustlab.attacks.spaces import eight_bit
-from robustlab.attacks.victim import Victim
-from robustlab.errors import require
-from robustlab.images import as_float
+from robustlab.data.images import as_float
+from robustlab.runtime.errors import require
 
 LARGEST_SMALL = 64
 """Images up to this side get CIFAR-10-C's constants, and larger ones ImageNet-C's."""

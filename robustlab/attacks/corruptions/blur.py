@@ -5,8 +5,8 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
+from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.corruptions.each import each
-from robustlab.attacks.noise import Noise
 
 
 def smear(image: np.ndarray, radius: int, sigma: float, degrees: float) -> np.ndarray:

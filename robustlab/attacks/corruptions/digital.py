@@ -8,9 +8,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.corruptions.each import each
-from robustlab.attacks.noise import Noise
-from robustlab.images import as_bytes
+from robustlab.data.images import as_bytes
 
 
 def contrast(images: Tensor, noise: Noise, kept: float) -> Tensor:

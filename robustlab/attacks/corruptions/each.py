@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from robustlab.attacks.noise import Noise
+from robustlab.attacks.core.noise import Noise
 
 
 def each(images: Tensor, noise: Noise | None, change: Callable[..., np.ndarray]) -> Tensor:

@@ -7,8 +7,8 @@ import torch
 from scipy.special import pdtr
 from torch import Tensor
 
-from robustlab.attacks.noise import Noise
-from robustlab.images import as_bytes
+from robustlab.attacks.core.noise import Noise
+from robustlab.data.images import as_bytes
 
 QUANTILES = 1 << 14
 

@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 from torch import Tensor
 
+from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.corruptions.blur import magnify, smear
 from robustlab.attacks.corruptions.each import each
-from robustlab.attacks.fractal import fractal
-from robustlab.attacks.noise import Noise
-from robustlab.attacks.snow import whiten
+from robustlab.attacks.unforeseen.fractal import fractal
+from robustlab.attacks.unforeseen.snow import whiten
 
 
 def _cloud(images: Tensor, noise: Noise, decay: float) -> Tensor:

@@ -1,0 +1,1 @@
+"""The pipeline and its parts: rules, views, sensors and the factor graph."""

@@ -1,0 +1,80 @@
+"""The factor graph: class scores from the main model's vote and the sensors' signals, and the fit of its weights."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from kemlp.model.rules import Rules
+
+
+class FactorGraph(nn.Module):
+    """score(c) = bias[c] + w_main * vote[c] + sum(w * s over c's permissive rules) - sum(w * (1 - s) over its
+    preventative ones). With one-hot votes and 0/1 signals this is the paper's model; with probabilities it is
+    differentiable. Until it is fitted, each rule weighs 1 and the main model nothing.
+    """
+
+    sensor: Tensor
+    resting: Tensor
+    towards: Tensor
+
+    def __init__(self, rules: Rules) -> None:
+        super().__init__()
+        sensor, label = torch.tensor(rules.pairs).T
+        classes = len(rules.class_names)
+        self.register_buffer("sensor", sensor.clone(), persistent=False)
+        self.register_buffer("resting", (~rules.permissive())[sensor].float(), persistent=False)
+        self.register_buffer("towards", F.one_hot(label, classes).float(), persistent=False)
+        self.main_weight = nn.Parameter(torch.zeros(1))
+        self.rule_weights = nn.Parameter(torch.ones(len(sensor)))
+        self.bias = nn.Parameter(torch.zeros(classes))
+
+    def contributions(self, signals: Tensor) -> Tensor:
+        """What each rule adds to its class's score."""
+        return (signals[:, self.sensor] - self.resting) * self.rule_weights
+
+    def forward(self, votes: Tensor | None, signals: Tensor) -> Tensor:
+        """`votes` is images x classes, with a row of zeros for no vote; None leaves the main model out."""
+        scores = self.contributions(signals) @ self.towards + self.bias
+        return scores if votes is None else scores + self.main_weight * votes
+
+    def flips(self, scores: Tensor, signals: Tensor) -> Tensor:
+        """For each image, the fewest sensors that can bring another class level with the answer, or -1 if all cannot.
+
+        A flipped sensor may give 0 or 1, whichever hurts more. The main model's vote stays as it is.
+        """
+        weights = signals.new_zeros(signals.shape[1], scores.shape[1])
+        weights.index_add_(0, self.sensor, self.rule_weights[:, None] * self.towards)
+        best, answer = scores.max(1, keepdim=True)
+        backing = weights.T[answer] - weights.T  # image x rival x sensor
+        harm = torch.maximum(backing * signals[:, None], backing * (signals[:, None] - 1))
+        reach = F.pad(harm.sort(2, descending=True).values.cumsum(2), (1, 0))
+        needed = (reach < (best - scores)[..., None] - 1e-6).sum(2).scatter(1, answer, reach.shape[2]).amin(1)
+        return needed.where(needed < reach.shape[2], -1)
+
+    def risk(self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float) -> Tensor:
+        """Mean negative log-likelihood when a share `beta` of the votes go to a random class, taken exactly."""
+        knowledge = self(None, signals)
+        honest = F.cross_entropy(knowledge + self.main_weight * votes, labels)
+        # A vote for class c multiplies that class's term of the partition function by exp(w_main).
+        shift = (1 + knowledge.softmax(1) * self.main_weight.expm1()).log().mean()
+        random = F.cross_entropy(knowledge, labels) + shift - self.main_weight[0] / votes.shape[1]
+        return (1 - beta) * honest + beta * random
+
+    def fit(self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float, l2: float, bias: bool) -> None:
+        """Solve the convex problem by L-BFGS, with the rules' and the main model's weights kept non-negative."""
+        from scipy.optimize import minimize  # slow to import, and only training needs it
+
+        self.to("cpu", torch.float64).requires_grad_(True)
+        votes, signals, labels = votes.detach().cpu().double(), signals.detach().cpu().double(), labels.cpu()
+        weights: list[Tensor] = [self.main_weight, self.rule_weights, *([self.bias] if bias else [])]
+
+        def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
+            nn.utils.vector_to_parameters(torch.tensor(vector), weights)
+            with torch.enable_grad():
+                loss = self.risk(votes, signals, labels, beta) + l2 * torch.cat(weights).square().sum()
+            return loss.item(), torch.cat(torch.autograd.grad(loss, weights)).numpy()
+
+        bounds = [(0, 50)] * (1 + len(self.rule_weights)) + [(-50, 50)] * (len(self.bias) * bias)
+        objective(minimize(objective, np.ones(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x)
+        self.float()

@@ -1,0 +1,81 @@
+"""Fast differentiable views. A view is a registered function from a batch of images to what a sensor gets to see."""
+
+from collections.abc import Callable, Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from robustlab.models.contrast import normalise_contrast
+from robustlab.runtime import registry
+from robustlab.runtime.errors import UserError, require
+
+BORDER_FROM, CONTENT_TO, CENTRE_TO = 0.45, 0.9, 0.66
+"""Radii, where the image's half side is 1."""
+COLOUR_FLOOR = 0.004
+
+
+def radius(size: int, device: torch.device | None = None) -> Tensor:
+    axis = torch.linspace(-1, 1, size, device=device)
+    return torch.hypot(axis[:, None], axis)
+
+
+def image(images: Tensor) -> Tensor:
+    return images
+
+
+def border(images: Tensor) -> Tensor:
+    return normalise_contrast(images, (radius(images.shape[3], images.device) > BORDER_FROM).to(images))
+
+
+def content(images: Tensor) -> Tensor:
+    return normalise_contrast(images, (radius(images.shape[3], images.device) < CONTENT_TO).to(images))
+
+
+def centre(images: Tensor) -> Tensor:
+    """Cropped as well as masked. Its contrast is that of the symbol alone, which a bright border cannot drown."""
+    size = images.shape[3]
+    inside = slice(margin := size * 3 // 16, size - margin)
+    mask = radius(size, images.device)[inside, inside] < CENTRE_TO
+    return normalise_contrast(images[..., inside, inside], mask.to(images))
+
+
+def colour(images: Tensor) -> Tensor:
+    """What is left without brightness and without the image's overall tint, at half the size."""
+    require(images.shape[1] == 3, "the colour view needs RGB images")
+    small = F.avg_pool2d(images, 2)
+    tints = small - small.mean(1, keepdim=True)
+    return normalise_contrast(tints - tints.mean((2, 3), keepdim=True), floor=COLOUR_FLOOR)
+
+
+def probe(title: str, part: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    """Try a view or a ready-made sensor. One that gave no gradient would hide from attacks, and so seem robust."""
+    advice = "for a step that has none, return exact.detach() + smooth - smooth.detach()"
+    with torch.inference_mode(False), torch.enable_grad():
+        given = images.detach().clone().requires_grad_()
+        try:
+            result = part(given)
+        except RuntimeError as error:
+            raise UserError(f"{title} failed on a batch that needs gradients ({error}); {advice}") from None
+        require(isinstance(result, Tensor) and len(result) == len(images), f"{title} must return a batch as a tensor")
+        mixed = (result * torch.rand_like(result, dtype=torch.float32)).sum()
+        slope = torch.autograd.grad(mixed, given, materialize_grads=True)[0] if mixed.requires_grad else given * 0
+    require(slope.nan_to_num().any(), f"{title} passes no gradient, so attacks could not see it; {advice}")
+    return result.detach()
+
+
+class Views(nn.Module):
+    """Attributes:
+    shapes: Each view's channels and side.
+    """
+
+    def __init__(self, names: Iterable[str], channels: int, size: int) -> None:
+        super().__init__()
+        self.functions, self.shapes = {name: registry.resolve("views", name) for name in names}, {}
+        for name, function in self.functions.items():
+            shape = probe(f"view {name!r}", function, torch.rand(2, channels, size, size, device="cpu")).shape
+            require(len(shape) == 4 and shape[2] == shape[3], f"view {name!r} must return square images, NCHW")
+            self.shapes[name] = shape[1], shape[2]
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        return {name: function(images) for name, function in self.functions.items()}

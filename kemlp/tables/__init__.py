@@ -1,0 +1,1 @@
+"""The KEMLP paper's tables, rebuilt from finished runs by `python -m kemlp.tables`."""

@@ -1,0 +1,1 @@
+"""How the sensors, the factor graph and the defended main models are trained."""

@@ -1,0 +1,1 @@
+"""What attacks are built from, and the engine that runs any of them on any model."""

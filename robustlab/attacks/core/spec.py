@@ -1,0 +1,125 @@
+"""An attack SPEC such as `pgd:eps=8/255,steps=1000`, checked before any work starts."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import NoneType, UnionType
+from typing import Any, Literal, Union, get_args, get_origin
+
+from torch import Tensor
+
+from robustlab.attacks.core import adapter
+from robustlab.attacks.core.spaces import Norm
+from robustlab.attacks.core.victim import Victim
+from robustlab.attacks.table import ATTACKS, TORCHATTACKS, Kind
+from robustlab.data.images import read_mask
+from robustlab.runtime.errors import UserError, require, unknown
+from robustlab.runtime.text import number, plain_name
+
+MAX_COUNT = 1_000_000
+
+
+@dataclass(frozen=True)
+class Spec:
+    text: str
+    kind: Kind
+    options: dict[str, Any]
+    """Defaults included."""
+    ball: tuple[Norm, float] | None
+    """The norm and radius that the attack keeps to, if it has them."""
+
+    def __call__(self, victim: Victim, images: Tensor, labels: Tensor, seed: int, **changes: Any) -> Tensor:
+        return _function(self.kind)(victim, images, labels, seed, **(self.options | changes))
+
+    @property
+    def threat_set(self) -> object:
+        """Equal for two attacks when each one's images would be valid results of the other."""
+        return self.ball or (self.kind.function, tuple(sorted(self.options.items())))
+
+
+def _function(kind: Kind) -> Callable[..., Tensor]:
+    module, name = kind.function.split(":")
+    return getattr(import_module(f"robustlab.attacks.{module}"), name)
+
+
+def parse(text: str) -> Spec:
+    name, _, rest = (part.strip() for part in str(text).partition(":"))
+    given: dict[str, str] = {}
+    try:
+        for pair in filter(str.strip, rest.split(",")):
+            key, equals, value = (part.strip() for part in pair.partition("="))
+            require(equals and value, f"expected key=value, not {pair.strip()!r}")
+            require(key.lower() not in given, f"{key} is given twice")
+            given[key.lower()] = value
+        library, _, outside = name.partition(".")
+        spec = _theirs(text, outside, given) if library.lower() == "torchattacks" else _ours(text, name, given)
+        if (eps := spec.options.get("eps")) and not (spec.ball and spec.ball[0] == "l2") and not _is_l1(spec):
+            hint = f"eps is in pixel units of [0, 1]; did you mean eps={eps:g}/255?"
+            require(eps <= spec.kind.largest_eps, hint)
+    except UserError as error:
+        raise UserError(f"attack {text!r}: {error}") from None
+    return spec
+
+
+def _is_l1(spec: Spec) -> bool:
+    return str(spec.options.get("norm")).lower() == "l1"
+
+
+def _ours(text: str, name: str, given: dict[str, str]) -> Spec:
+    name = plain_name(name).replace(" ", "-").replace("i-fgsm", "ifgsm")
+    if name not in ATTACKS:
+        raise unknown("attack", name, [*ATTACKS, "torchattacks.NAME"])
+    parameters = inspect.signature(_function(ATTACKS[name])).parameters.values()
+    known = {parameter.name: parameter for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY}
+    options = {key: parameter.default for key, parameter in known.items()}
+    for key, value in given.items():
+        if key not in known:
+            raise unknown("option", key, known)
+        options[key] = _convert(key, value, known[key].annotation)
+    for key, value in options.items():
+        require(value is not inspect.Parameter.empty, f"it needs {key}=...")
+    bounded = "norm" in options and options["eps"] is not None
+    require(bounded or options.get("norm") != "linf", "it needs eps=...")
+    return Spec(text, ATTACKS[name], options, (options["norm"], options["eps"]) if bounded else None)
+
+
+def _theirs(text: str, name: str, given: dict[str, str]) -> Spec:
+    known = adapter.defaults(name)
+    options: dict[str, Any] = {key: known[key] for key in ("eps", "norm") if key in known}
+    spelling = {key.lower(): key for key in known}
+    for key, value in given.items():
+        if key not in spelling:
+            raise unknown("option", key, known)
+        default = known[spelling[key]]
+        if isinstance(default, str):
+            options[spelling[key]] = value.capitalize() if key == "norm" else value
+        elif isinstance(default, bool):
+            options[spelling[key]] = _convert(key, value, bool)
+        else:
+            options[spelling[key]] = int(value) if value.isdecimal() else _convert(key, value, float)
+    norm = str(options.get("norm", "l2" if name.upper().endswith("L2") else "linf")).lower()
+    ball: Any = (norm, options["eps"]) if options.get("eps") is not None and norm in get_args(Norm) else None
+    return Spec(text, TORCHATTACKS, {**options, "name": name}, ball)
+
+
+def _convert(key: str, value: str, annotation: Any) -> Any:
+    if get_origin(annotation) in (Union, UnionType):
+        (annotation,) = (member for member in get_args(annotation) if member is not NoneType)
+    if annotation is bool or get_origin(annotation) is Literal:
+        choices = (True, False) if annotation is bool else get_args(annotation)
+        for choice in choices:
+            if plain_name(choice).replace(" ", "") == plain_name(value).replace(" ", ""):
+                return choice
+        raise unknown(key, value, map(str, choices))
+    if annotation is Path:
+        read_mask(Path(value))
+        return Path(value)
+    amount = number(value)
+    require(amount >= 0, f"{key} cannot be negative")
+    if annotation is int:
+        least = 0 if key == "targets" else 1
+        require(amount.is_integer() and least <= amount <= MAX_COUNT, f"{key} must be a whole number, {least} to 1e6")
+        return int(amount)
+    return amount

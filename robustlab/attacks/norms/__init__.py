@@ -1,0 +1,1 @@
+"""Attacks that keep within an L-inf or L2 ball."""

@@ -1,0 +1,1 @@
+"""Attacks that repaint a small part of the image."""

@@ -1,0 +1,1 @@
+"""The five unforeseen attacks of Kang et al. (2019)."""

@@ -1,0 +1,1 @@
+"""Images in memory: splits, batches, decoding, and a buffer on disk."""

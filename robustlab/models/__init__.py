@@ -1,0 +1,1 @@
+"""Networks, the pipeline protocol, our checkpoints, and other people's weights."""

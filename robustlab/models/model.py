@@ -1,0 +1,59 @@
+"""A named network together with its normalisation and class names."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from robustlab.models.contrast import normalise_contrast
+from robustlab.runtime import registry
+from robustlab.runtime.errors import UserError, require
+
+
+def build_network(name: str, classes: int, channels: int, size: int, width: int | None = None) -> nn.Module:
+    options = {} if width is None else {"width": width}
+    return registry.resolve("networks", name)(classes=classes, channels=channels, size=size, **options)
+
+
+def check_shape(images: Tensor, shape: Sequence[int]) -> None:
+    if tuple(images.shape[1:]) != tuple(shape):
+        raise UserError(f"the model takes batches of {tuple(shape)} images, not {tuple(images.shape)}")
+
+
+class Model(nn.Module):
+    """Takes images in [0, 1] and normalises them itself, so that an attack's eps is always in pixel units.
+
+    With `contrast`, each image is normalised by its own mean and deviation in place of `mean` and `std`.
+    """
+
+    kind = "classifier"
+    mean: Tensor
+    std: Tensor
+
+    def __init__(
+        self,
+        network: str,
+        class_names: Sequence[str],
+        shape: Sequence[int] = (3, 32, 32),
+        width: int | None = None,
+        mean: Sequence[float] = (0.5,),
+        std: Sequence[float] = (1.0,),
+        contrast: bool = False,
+    ) -> None:
+        super().__init__()
+        self.class_names, self.shape, self.contrast = list(class_names), list(shape), contrast
+        require({len(mean), len(std)} <= {1, shape[0]}, f"mean and std need 1 value, or {shape[0]}")
+        require(min(std) > 0, "std must be positive")
+        self.config: dict[str, Any] = {"network": network, "class_names": self.class_names, "shape": self.shape}
+        self.config |= {"width": width, "mean": list(mean), "std": list(std), "contrast": contrast}
+        self.network = build_network(network, len(class_names), shape[0], shape[1], width)
+        for name, values in ("mean", mean), ("std", std):
+            self.register_buffer(name, torch.tensor(values, dtype=torch.float32).view(-1, 1, 1), persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        check_shape(images, self.shape)
+        return self.network(self.normalise(images))
+
+    def normalise(self, images: Tensor) -> Tensor:
+        return normalise_contrast(images) if self.contrast else (images - self.mean) / self.std

@@ -1,0 +1,1 @@
+"""Training and evaluating a run folder: studies, recipes, stages and W&B."""

@@ -1,0 +1,47 @@
+"""What happens between the epochs of a stage: seeding, saving, and a line of progress."""
+
+import time
+import zlib
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from pytorch_lightning.plugins.io import TorchCheckpointIO
+
+from robustlab.attacks.core.guard import reseed
+from robustlab.runtime.errors import require
+from robustlab.runtime.files import atomic
+from robustlab.runtime.progress import say
+
+
+class WholeFiles(TorchCheckpointIO):
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with atomic(Path(path)) as file:
+            torch.save(checkpoint, file)
+
+
+class Resumable(pl.Callback):
+    """Seeds each epoch afresh and saves after it, so that a resumed stage repeats the uninterrupted one."""
+
+    def __init__(self, path: Path, seed: int) -> None:
+        self.path, self.seed = path, seed
+
+    def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        reseed(pl_module.device, zlib.crc32(f"{self.seed} {trainer.current_epoch} {trainer.global_rank}".encode()))
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        finite = all(weight.isfinite().all() for weight in pl_module.parameters() if weight.requires_grad)
+        require(finite, f"training diverged in stage {self.path.parent.name}; lower its rate")
+        trainer.save_checkpoint(self.path, weights_only=False)
+
+
+class EpochLines(pl.Callback):
+    """Progress for a log file: a line an epoch, in place of a bar."""
+
+    def __init__(self, epochs: int) -> None:
+        self.epochs, self.started = epochs, time.monotonic()
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
+        loss, seconds = float(trainer.callback_metrics["loss"]), time.monotonic() - self.started
+        say(f"  epoch {trainer.current_epoch + 1}/{self.epochs}: loss {loss:.3f}, {seconds:.0f} s")

@@ -1,0 +1,53 @@
+"""What a study is, and the smallest one: a single classifier."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from torch import nn
+
+from robustlab.callbacks.robust_accuracy import RobustAccuracy
+from robustlab.data.split import Data
+from robustlab.models.model import Model
+from robustlab.runs.run import Run
+from robustlab.training.classifier import Classifier, ClassifierSettings
+
+
+class Study:
+    """A dataclass whose fields are the keys of its recipes."""
+
+    def classifier(self) -> ClassifierSettings:
+        """How its main model is made, and so how that model's substitutes are."""
+        raise NotImplementedError
+
+    def train(self, run: Run, data: Data) -> nn.Module:
+        """Run every stage, and return the model for `model.ckpt`. Tables put in `run.record["panels"]` and pictures
+        saved in the run's `plots/` appear in its reports."""
+        raise NotImplementedError
+
+    def check(self, data: Data) -> None:
+        """Refuse, before any training, whatever does not fit `data`."""
+        self.classifier().build(data)
+
+    def files(self) -> dict[str, Path]:
+        """The user's files that the study reads, by field, to be copied into the run folder."""
+        return {}
+
+    def train_classifier(self, stage: str, run: Run, data: Data) -> Model:
+        run.begin(stage)
+        model = self.classifier().build(data)
+        monitor = RobustAccuracy(model=lambda module: module.model)
+        run.fit(stage, Classifier(model, self.classifier()), lambda: data.train, data.val, monitor)
+        return model
+
+
+@dataclass
+class ClassifierStudy(Study):
+    """One classifier, trained plainly or adversarially."""
+
+    main: ClassifierSettings = field(default_factory=ClassifierSettings)
+
+    def classifier(self) -> ClassifierSettings:
+        return self.main
+
+    def train(self, run: Run, data: Data) -> nn.Module:
+        return self.train_classifier("main", run, data)

@@ -1,0 +1,1 @@
+"""What any program needs: errors, ranks, files, progress, the registry, and reading YAML."""

@@ -1,0 +1,1 @@
+"""What the study measures once its models are trained."""

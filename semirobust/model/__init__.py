@@ -1,0 +1,1 @@
+"""Cutting a network into a front and a back, and reading its inner layers."""

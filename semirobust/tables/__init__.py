@@ -1,0 +1,1 @@
+"""The supplement's tables, rebuilt by `python -m semirobust.tables`."""

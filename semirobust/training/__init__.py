@@ -1,0 +1,1 @@
+"""Training a back behind a frozen front."""
