@@ -15,7 +15,7 @@ import robustlab
 from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.core.spec import parse
 from robustlab.attacks.corruptions import TABLE, blur, weather
-from robustlab.attacks.unforeseen import elastic, jpeg, snow
+from robustlab.attacks.unforeseen import elastic, fog, jpeg, snow
 from robustlab.attacks.unforeseen.fractal import fractal
 from robustlab.data.images import as_bytes
 
@@ -67,8 +67,18 @@ def test_a_uniform_flow_shifts_by_that_many_pixels(batch):
     assert torch.allclose(warped[..., :-2], batch[0][..., 2:], atol=1e-4) and not warped[..., -2:].any()
 
 
-def test_the_fractal_fills_its_range_and_is_smooth():
-    maps = fractal(torch.rand(3, 64 * 64 - 1, generator=torch.Generator().manual_seed(0)), 2)
+def test_adversarial_fog_has_the_contrast_of_a_batch_of_800_scaled_together():
+    numbers, black = torch.rand(800, 64 * 64 - 1), torch.zeros(800, 1, 32, 32)
+    maps = fractal(numbers, 2)
+    authors = ((maps - maps.min()) / (maps.max() - maps.min()))[..., 16:48, 16:48]
+    ours = fog._Fog(black, 1).render(numbers)
+    assert ours.std((2, 3)).mean() == pytest.approx(authors.std((2, 3)).mean(), rel=0.15)
+    assert torch.equal(fog._Fog(black[:1], 1).render(numbers[:1]), ours[:1])
+
+
+def test_the_corruptions_cloud_fills_its_range_and_is_smooth():
+    images = torch.rand(3, 3, 64, 64)
+    maps = weather._cloud(images, Noise(images, 0), 2)
     assert maps.shape == (3, 1, 64, 64) and (maps.amin((2, 3)) == 0).all() and (maps.amax((2, 3)) == 1).all()
     assert maps.diff(dim=2).abs().mean() < 0.04 and maps.diff(dim=3).abs().mean() < 0.04
 

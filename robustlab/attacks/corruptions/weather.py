@@ -14,7 +14,9 @@ from robustlab.attacks.unforeseen.snow import whiten
 def _cloud(images: Tensor, noise: Noise, decay: float) -> Tensor:
     height, width = images.shape[2:]
     side = 2 ** (max(height, width) - 1).bit_length()
-    return fractal(noise.uniform(side**2 - 1), decay)[..., :height, :width]
+    maps = fractal(noise.uniform(side**2 - 1), decay)
+    maps = maps - maps.amin((2, 3), keepdim=True)  # each map fills [0, 1], as in the corruptions' reference
+    return (maps / maps.amax((2, 3), keepdim=True).clamp_min(1e-12))[..., :height, :width]
 
 
 def snow(

@@ -5,7 +5,10 @@ from torch import Tensor
 
 
 def fractal(numbers: Tensor, decay: float) -> Tensor:
-    """Square maps in [0, 1] from side**2 - 1 numbers in [0, 1] each. Each level's amplitude is the last / `decay`."""
+    """Square maps around zero, from side**2 - 1 numbers in [0, 1] each.
+
+    The coarsest level has amplitude 1, and each finer level's amplitude is the one before divided by `decay`.
+    """
     grid, amplitude = numbers.new_zeros(len(numbers), 1, 1), 1.0
     while (side := grid.shape[1]) ** 2 <= numbers.shape[1]:
         level = (2 * numbers[:, side**2 - 1 : 4 * side**2 - 1] - 1) * amplitude
@@ -16,5 +19,4 @@ def fractal(numbers: Tensor, decay: float) -> Tensor:
         lefts = (down + centres + centres.roll(1, 2)) / 4 + jitter[2]
         grid = torch.pixel_shuffle(torch.stack([grid, tops, lefts, centres], 1), 2)[:, 0]
         amplitude /= decay
-    grid = grid - grid.amin((1, 2), keepdim=True)
-    return (grid / grid.amax((1, 2), keepdim=True).clamp_min(1e-12))[:, None]
+    return grid[:, None]
