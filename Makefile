@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-real test-wheel gpu-check peers
+.PHONY: demo test lint test-real test-wheel test-floors gpu-check peers
 
 demo: .venv/installed
 	$(BIN)/python train.py kemlp/demo
@@ -22,21 +22,25 @@ test-real: .venv/installed-dev
 test-wheel:
 	PYTHON=$(PYTHON) .ci/wheel
 
+test-floors:
+	PYTHON=$(PYTHON) .ci/floors
+
 # In an environment that is already set up: make gpu-check GPU_PYTHON=python
 GPU_PYTHON ?= $(BIN)/python
 gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/installed-dev)
 	$(GPU_PYTHON) -m pytest -m gpu -n 4 tests/test_gpu.py
 
-# For python -m benchmarks. imagecorruptions asks for a second OpenCV, which would overwrite the headless one.
+# For python -m benchmarks. imagecorruptions asks for a second OpenCV, which would overwrite the headless one,
+# and adv-lib for a plotting server that it does not need.
 peers: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[benchmarks]'
-	$(BIN)/python -m pip install --quiet --no-deps imagecorruptions-imaug
+	$(BIN)/python -m pip install --quiet --no-deps imagecorruptions-imaug adv-lib
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet --editable '.[torchattacks]'
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python

@@ -20,10 +20,11 @@ import yaml
 
 from benchmarks import attacking, corrupting, loading, studies, training
 from benchmarks.case import NEW_PROCESS, Case, Inputs, timed
-from robustlab.cli.flags import start
 from robustlab.report.layout import percent
 from robustlab.report.tables import Table, csv_text, print_table
+from robustlab.runs.session import quiet_lightning
 from robustlab.runtime.files import write_text
+from robustlab.runtime.memory import keep_freed_memory
 
 PARTS = loading, training, attacking, corrupting, studies
 HEADER = [
@@ -46,10 +47,11 @@ def all_cases(inputs: Inputs) -> list[Case]:
 
 
 def measure(inputs: Inputs, number: int, count: int, peer: str | None) -> tuple[float, list[str]]:
-    start([])
+    keep_freed_memory()
     torch.manual_seed(0)
     case = all_cases(inputs)[number]
-    result, seconds = timed((case.peers[peer] if peer else case.ours)(inputs, count))
+    with quiet_lightning():
+        result, seconds = timed((case.peers[peer] if peer else case.ours)(inputs, count))
     megabytes = "" if case.interface == NEW_PROCESS else str(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
     return seconds, [f"{seconds:.3g}", megabytes, percent(case.judge and case.judge(inputs, result))]
 

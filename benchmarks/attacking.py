@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-import pytorch_lightning as pl
 import torch
 from torch.utils.data import DataLoader
 
@@ -13,7 +12,8 @@ import robustlab
 from benchmarks.case import NEW_PROCESS, Case, Inputs, Work, command, new_process
 from benchmarks.peers import Peer, of_foolbox, of_pyautoattack, of_torchattacks, survivors
 from robustlab.models.model import Model
-from robustlab.training.classifier import Classifier, Training
+from robustlab.runtime.lightning import pl
+from robustlab.training.classifier import Classifier
 
 EPS = 8 / 255
 
@@ -88,13 +88,14 @@ def _from_loader(inputs: Inputs, count: int) -> Work:
 
 
 def _callback(spec: str, inputs: Inputs, count: int) -> Work:
-    module, loader = Classifier(inputs.model(), Training()), _loader(inputs, count)
+    module, loader = Classifier(inputs.model()), _loader(inputs, count)
     quiet: Any = dict.fromkeys(["logger", "enable_checkpointing", "enable_progress_bar"], False)
     callback = robustlab.RobustAccuracy([spec])
     trainer = pl.Trainer(accelerator=inputs.device, devices=1, callbacks=[callback], **quiet)
 
     def work() -> float:
         trainer.validate(module, loader, verbose=False)
+        assert callback.results
         return callback.results.rows[0]["robust"]
 
     return work

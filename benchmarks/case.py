@@ -13,15 +13,14 @@ from tempfile import mkdtemp
 from typing import Any, TypeVar
 
 import torch
-from jsonargparse import Namespace
 from PIL import Image
 
+import robustlab
 from robustlab import cli
-from robustlab.cli.flags import open_data
-from robustlab.cli.opening import open_checkpoint
 from robustlab.data.images import as_float
 from robustlab.data.split import Data, Split
 from robustlab.models import checkpoint
+from robustlab.runs.options import data_options, open_data
 
 T = TypeVar("T")
 Work = Callable[[], Any]
@@ -41,10 +40,10 @@ class Inputs:
 
     @cached_property
     def data(self) -> Data:
-        return open_checkpoint(self.network, [])[1]
+        return open_data(checkpoint.read(self.network).record["data"])
 
     def model(self, run: Path | None = None) -> Any:
-        return checkpoint.load(run or self.network).to(self.device)
+        return robustlab.load(run or self.network).to(self.device)
 
     def images(self, count: int) -> tuple[torch.Tensor, torch.Tensor]:
         sample = some(self.data.test, count).to(self.device)
@@ -82,7 +81,7 @@ class Case:
 
 
 def opened(options: dict[str, Any]) -> Data:
-    return open_data(Namespace(**options))[0]
+    return open_data(data_options(options))
 
 
 def some(split: Split, count: int) -> Split:

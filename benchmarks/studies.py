@@ -14,13 +14,14 @@ from benchmarks.training import fit, judge_pair, pgd_10_loop
 from kemlp.model import grabcut
 from kemlp.model.pipeline import Pipeline
 from kemlp.model.rules import load_rules
-from kemlp.training.sensor_training import SensorSettings
-from robustlab.cli.opening import open_checkpoint
+from kemlp.training.sensors import SensorSettings
+from robustlab.models import checkpoint
 from robustlab.models.model import Model
 from robustlab.report.page import save_page
+from robustlab.runs.options import open_data
 from robustlab.training.adversary import Adversary
 from robustlab.training.augment import Augment
-from robustlab.training.classifier import Training
+from robustlab.training.settings import Training
 from semirobust.analysis.dependence import dependence
 from semirobust.model.cut import cut_network
 from semirobust.model.front_cache import FrontCache
@@ -77,7 +78,9 @@ def _stored_trial(cached: bool, inputs: Inputs, count: int) -> Work:
 
     def work() -> None:
         front = FrontCache.of(model, 4, data) if cached else None
-        fit(inputs, Subnetwork(model, STORED, 4, front), front.rows(data) if front else data)
+        module = Subnetwork(model, 4, **STORED.arguments())
+        module.cache = front
+        fit(inputs, module, STORED, front.rows(data, inputs.fresh() / "rows") if front else data)
 
     return work
 
@@ -85,14 +88,14 @@ def _stored_trial(cached: bool, inputs: Inputs, count: int) -> Work:
 def _fresh_trial(ours: bool, inputs: Inputs, count: int) -> Work:
     assert inputs.study
     robust, normal = (inputs.model(inputs.study / "stages" / stage) for stage in ("robust", "normal"))
-    data = open_checkpoint(inputs.study, [])[1]
+    data = open_data(checkpoint.read(inputs.study).record["data"])
     train = some(data.train, count)
 
     def work() -> Any:
         model = joined(robust, normal, BACK)
         if ours:
             plan = replace(FRESH, epochs=2, objective="pgd", adversary=Adversary("10/255", 1, ramp=0))
-            return fit(inputs, Subnetwork(model, plan, BACK), train), data.val
+            return fit(inputs, Subnetwork(model, BACK, **plan.arguments()), plan, train), data.val
         (cut := cut_network(model.network, BACK)).freeze()
         return pgd_10_loop(model, train, FRESH, inputs.device, nn.ModuleList(cut.back.values())), data.val
 

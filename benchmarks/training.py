@@ -17,8 +17,9 @@ from robustlab.runs.devices import TrainerOptions
 from robustlab.runs.run import Run
 from robustlab.training.adversary import Adversary
 from robustlab.training.augment import Augment
-from robustlab.training.classifier import Classifier, ClassifierSettings
-from robustlab.training.schedule import Schedule, ScheduledModule
+from robustlab.training.classifier import Classifier
+from robustlab.training.module import TrainingModule
+from robustlab.training.settings import ClassifierSettings, Schedule
 
 PLAN = ClassifierSettings(contrast=True, epochs=1)
 QUICKEST = replace(PLAN, epochs=6, objective="pgd", optimizer="muon", adversary=Adversary(steps=2))
@@ -45,9 +46,9 @@ RESNET_QUICKEST = replace(
 )
 
 
-def fit(inputs: Inputs, module: ScheduledModule, data: Split, **flags: Any) -> nn.Module:
+def fit(inputs: Inputs, module: TrainingModule, plan: Schedule, data: Split, **flags: Any) -> nn.Module:
     options = TrainerOptions(**{"accelerator": inputs.device, "enable_progress_bar": False, **flags})
-    Run(inputs.fresh(), 0, options, torch.device(inputs.device), {}).fit("timed", module, lambda: data, None)
+    Run(inputs.fresh(), 0, options, torch.device(inputs.device), {}).fit("timed", module, plan, lambda: data, None)
     return module.model
 
 
@@ -79,7 +80,7 @@ def robust_accuracy(model: nn.Module, val: Split) -> float:
 
 def _ours(plan: ClassifierSettings, inputs: Inputs, count: int) -> Work:
     data = some(inputs.data.train, count)
-    return lambda: fit(inputs, Classifier(plan.build(inputs.data), plan), data)
+    return lambda: fit(inputs, Classifier(plan.build(inputs.data), **plan.arguments()), plan, data)
 
 
 def _theirs(plan: ClassifierSettings, inputs: Inputs, count: int) -> Work:
@@ -92,7 +93,7 @@ def _resnet(options: dict[str, Any], plan: ClassifierSettings, inputs: Inputs, c
     model, train = plan.build(data), some(data.train, count)
     if plan is RESNET_PLAIN:
         return lambda: (pgd_10_loop(model, train, plan, inputs.device), data.val)
-    return lambda: (fit(inputs, Classifier(model, plan), train, precision="bf16-mixed"), data.val)
+    return lambda: (fit(inputs, Classifier(model, **plan.arguments()), plan, train, precision="bf16-mixed"), data.val)
 
 
 def judge_pair(inputs: Inputs, result: tuple[nn.Module, Split]) -> float:

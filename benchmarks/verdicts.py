@@ -8,18 +8,21 @@ Every flag of `evaluate.py` that picks the model, the images or the device works
 
 import argparse
 from collections.abc import Callable
+from dataclasses import fields
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import robustlab
 from benchmarks.case import timed
 from benchmarks.peers import Peer, of_pyautoattack, of_torchattacks, survivors
-from robustlab.cli.flags import start
-from robustlab.cli.opening import open_checkpoint
+from robustlab.cli.evaluate import parse
 from robustlab.data.images import as_float
+from robustlab.models.outside import Architecture
+from robustlab.runs.opening import Images, open_subject
+from robustlab.runtime.memory import keep_freed_memory
 from robustlab.runtime.text import number
 
 
@@ -35,18 +38,28 @@ COMPARISONS: dict[str, tuple[str, str, Callable[[float, str], Peer]]] = {
 }
 
 
+def model_and_images(source: str, argv: list[str]) -> tuple[nn.Module, Tensor, Tensor]:
+    """What `evaluate.py` would score with these flags, and by default 300 images of it."""
+    keep_freed_memory()
+    flags = parse(source, argv)
+    options: list[Any] = [
+        kind(**{f.name: flags[f.name] for f in fields(kind) if f.name in flags}) for kind in (Architecture, Images)
+    ]
+    subject = open_subject(source, options[0], flags["data"], options[1], with_training_images=False)
+    device = flags["trainer"].launch()
+    sample = subject.data.test[subject.data.test.sample(flags.get("limit", 300), flags.get("seed", 0))].to(device)
+    return subject.source.model.to(device), as_float(sample.images), sample.labels
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("checkpoint")
     parser.add_argument("--compare", nargs="+", choices=COMPARISONS, default=["strong", "pgd-10"])
     parser.add_argument("--eps", type=number, default=8 / 255)
     parser.add_argument("--norm", choices=["linf", "l2"], default="linf")
     options, rest = parser.parse_known_args()
-    start(rest)
-    source, data, flags = open_checkpoint(options.checkpoint, rest)
-    device = flags.trainer.launch()
-    sample = data.test[data.test.sample(flags.limit if "--limit" in rest else 300, flags.seed)].to(device)
-    model, images, labels = source.model.to(device), as_float(sample.images), sample.labels
+    model, images, labels = model_and_images(options.checkpoint, rest)
+    device = images.device
 
     def ours(spec: str) -> Tensor:
         return robustlab.evaluate(model, (images, labels), [spec]).verdicts[name, spec, "adaptive"].robust

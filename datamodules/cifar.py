@@ -19,13 +19,17 @@ class CIFAR10(ImageFolder):
     Args:
         root: torchvision's folder, or `train/CLASS/` and `test/CLASS/`. Without it, the set is downloaded.
         val_share: The share of the training images that is held out.
+        batch_size: The total over all devices.
+
+    Example:
+        >>> data = datamodules.CIFAR10(batch_size=256)
     """
 
     name, classes = "cifar10", 10
     source: Any = datasets.CIFAR10
 
-    def __init__(self, root: Path | None = None, val_share: float = 0.04) -> None:
-        super().__init__(root, val_share=val_share)
+    def __init__(self, root: Path | str | None = None, val_share: float = 0.04, batch_size: int = 128) -> None:
+        super().__init__(root, val_share=val_share, batch_size=batch_size)
 
     def read(self) -> None:
         root = Path(self.root) if self.root else downloaded(self.name, lambda to: self.source(to, download=True))
@@ -36,8 +40,8 @@ class CIFAR10(ImageFolder):
             self.read_folders(root)
         found = len(self.class_names)
         require(found == self.classes, f"{root} has {found} classes, but {self.name} has {self.classes}")
-        if (total := len(self.train) + len(self.val) + len(self.test)) != 60_000:
-            self.note = f"These are {total:,} of {self.name}'s 60,000 images."
+        if (total := sum(self.describe()["counts"].values())) != 60_000:
+            self.note = f"These are {total:,} of {self.name}'s 60,000 images. {self.note or ''}".strip()
 
     def _read_batches(self, root: Path) -> None:
         try:  # torchvision checks each file's MD5 before it unpickles it

@@ -40,12 +40,18 @@ class DrawnSigns(ImageData):
         train_size: Training images.
         val_size: Validation images.
         test_size: Test images.
+        batch_size: The total over all devices.
+
+    Example:
+        >>> data = datamodules.DrawnSigns(train_size=1200)
     """
 
     name, synthetic = "drawn-signs", True
 
-    def __init__(self, train_size: int = 4800, val_size: int = 480, test_size: int = 360) -> None:
-        super().__init__()
+    def __init__(
+        self, train_size: int = 4800, val_size: int = 480, test_size: int = 360, batch_size: int = 128
+    ) -> None:
+        super().__init__(batch_size)
         self.sizes = train_size, val_size, test_size
         require(min(self.sizes) >= 1 and max(self.sizes) <= 1_000_000, "each size must be from 1 to 1,000,000")
         self.class_names = [NAMES[number] for number in KEMLP_IDS]

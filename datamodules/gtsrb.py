@@ -6,7 +6,6 @@ from typing import Literal
 import torch
 
 from datamodules.base import ImageData, held_out
-from datamodules.decoding import decode
 from datamodules.gtsrb_layouts import download, read_layout
 from datamodules.sign_names import KEMLP_IDS, NAMES
 from robustlab.runtime.errors import require
@@ -22,20 +21,25 @@ class GTSRB(ImageData):
             test images, as the KEMLP paper did, so one sign can be on both sides.
         val_share: The share of tracks held out.
         size: The side that images are resized to.
+        batch_size: The total over all devices.
+
+    Example:
+        >>> data = datamodules.GTSRB("GTSRB", classes="all", batch_size=256)
     """
 
     name = "gtsrb"
 
     def __init__(
         self,
-        root: Path | None = None,
+        root: Path | str | None = None,
         classes: list[int] | Literal["kemlp", "all"] = "kemlp",
         split: Literal["tracks", "paper"] = "tracks",
         val_share: float = 0.1,
         size: int = 32,
+        batch_size: int = 128,
     ) -> None:
-        super().__init__()
-        self.root, self.split, self.val_share, self.shape = root, split, val_share, (3, size, size)
+        super().__init__(batch_size)
+        self.root, self.split, self.val_share, self._shape = root, split, val_share, (3, size, size)
         self.ids = list(KEMLP_IDS if classes == "kemlp" else range(len(NAMES)) if classes == "all" else classes)
         distinct = len(set(self.ids) & set(range(len(NAMES)))) == len(self.ids) >= 2
         require(distinct, f"data.classes must be two or more different ids from 0 to 42, not {classes}")
@@ -48,7 +52,8 @@ class GTSRB(ImageData):
         missing = [self.ids[label] for label in sorted(set(range(len(self.ids))) - {s.label for s in training})]
         require(not missing, f"{root} has no training images of class ids {missing}")
         require(testing, f"{root} has no test images of these classes")
-        train, test = decode(training, self.shape, "GTSRB's training set"), decode(testing, self.shape, "its test set")
+        train = self.decode(training, self._shape, "GTSRB's training set")
+        test = self.decode(testing, self._shape, "its test set")
         if self.split == "paper":
             held = torch.zeros(len(test), dtype=torch.bool).index_fill(0, test.sample(len(test) // 5), True)
             self.train, self.val, self.test = train, test[held], test[~held]

@@ -23,12 +23,18 @@ class Imagenette(ImageFolder):
         root: The folder with `train` and `val`, or one above it. Without it, the 160-pixel set is downloaded.
         val_share: The share of the training images that is held out.
         size: The side that images are resized to.
+        batch_size: The total over all devices.
+
+    Example:
+        >>> data = datamodules.Imagenette(size=128, batch_size=64)
     """
 
     name = "imagenette"
 
-    def __init__(self, root: Path | None = None, val_share: float = 0.1, size: int = 160) -> None:
-        super().__init__(root, val_share=val_share, size=size)
+    def __init__(
+        self, root: Path | str | None = None, val_share: float = 0.1, size: int = 160, batch_size: int = 128
+    ) -> None:
+        super().__init__(root, val_share=val_share, size=size, batch_size=batch_size)
 
     def read(self) -> None:
         root = Path(self.root) if self.root else downloaded(self.name, _fetch)

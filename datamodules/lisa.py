@@ -1,11 +1,11 @@
 """KEMLP's Setting B: GTSRB with the US stop signs of LISA (Mogelmose et al., 2012) in place of the German ones."""
 
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from datamodules.annotations import nearby, read_rows
 from datamodules.base import held_out
-from datamodules.decoding import Sample, decode
+from datamodules.decoding import Sample
 from datamodules.gtsrb import GTSRB
 from robustlab.data.split import Split
 from robustlab.runtime.errors import UserError, require
@@ -15,6 +15,7 @@ TEST_SHARE = 0.2
 
 
 def read_stop_signs(root: Path, label: int) -> list[Sample]:
+    """Every stop sign that LISA's annotations list."""
     for here in nearby(root, "LISA"):
         if table := here.get("allAnnotations.csv"):
             rows = read_rows(table, ("Filename", "Annotation tag", *BOX, "Origin track"))
@@ -35,12 +36,25 @@ class GTSRBWithLISA(GTSRB):
 
     Args:
         lisa_root: LISA's folder, with allAnnotations.csv and the frames.
+        root: GTSRB's folder. It and the other arguments are as for `GTSRB`.
+
+    Example:
+        >>> data = datamodules.GTSRBWithLISA("LISA", root="GTSRB")
     """
 
     name = "gtsrb-lisa"
 
-    def __init__(self, lisa_root: Path | None = None, **gtsrb: Any) -> None:
-        super().__init__(**gtsrb)
+    def __init__(
+        self,
+        lisa_root: Path | str | None = None,
+        root: Path | str | None = None,
+        classes: list[int] | Literal["kemlp", "all"] = "kemlp",
+        split: Literal["tracks", "paper"] = "tracks",
+        val_share: float = 0.1,
+        size: int = 32,
+        batch_size: int = 128,
+    ) -> None:
+        super().__init__(root, classes, split, val_share, size, batch_size)
         self.lisa_root = lisa_root
 
     def read(self) -> None:
@@ -51,7 +65,7 @@ class GTSRBWithLISA(GTSRB):
         require("Stop" in self.class_names, "Setting B needs class 14, Stop, among data.classes")
         stop = self.class_names.index("Stop")
         samples = read_stop_signs(Path(self.lisa_root), stop)
-        signs, tracks = decode(samples, self.shape, "LISA's stop signs"), [sample.track for sample in samples]
+        signs, tracks = self.decode(samples, self._shape, "LISA's stop signs"), [sample.track for sample in samples]
         require(len(set(tracks)) >= 3, f"{self.lisa_root} has fewer than 3 tracks of stop signs, too few to split")
         test = held_out(signs.labels, tracks, TEST_SHARE)
         rest = signs[~test]

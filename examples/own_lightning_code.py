@@ -1,4 +1,4 @@
-"""The callbacks in Lightning code of your own: here, tuning a last layer on drawn (synthetic) signs."""
+"""`adversarial_loss` and the callbacks in your own Lightning code: tuning a last layer on drawn (synthetic) signs."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import pytorch_lightning as pl
 import torch
 
 import robustlab
-from datamodules.drawn_signs import DrawnSigns
+from datamodules import DrawnSigns
 
 
 class Mine(pl.LightningModule):
@@ -18,7 +18,7 @@ class Mine(pl.LightningModule):
         return self.back(self.front(4 * images - 1).relu().flatten(1))
 
     def training_step(self, batch: Any) -> torch.Tensor:
-        return torch.nn.functional.cross_entropy(self(batch[0]), batch[1])
+        return robustlab.adversarial_loss(self, batch[0], batch[1], attack="pgd:eps=4/255,steps=2")
 
     def validation_step(self, batch: Any) -> None:
         pass
@@ -29,6 +29,6 @@ class Mine(pl.LightningModule):
 
 pl.seed_everything(0)
 attacks = ["pgd:eps=4/255,steps=10"]
-callbacks = [robustlab.RobustAccuracy(attacks, limit=256), robustlab.ExampleGallery(attacks)]
+callbacks: list[pl.Callback] = [robustlab.RobustAccuracy(attacks, limit=256), robustlab.ExampleGallery(attacks)]
 callbacks += [robustlab.FrozenFrontCheck(), robustlab.BestRobustCheckpoint()]
 pl.Trainer(max_epochs=3, callbacks=callbacks, default_root_dir="runs/mine").fit(Mine(), DrawnSigns())

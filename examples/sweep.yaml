@@ -1,8 +1,8 @@
 # wandb sweep examples/sweep.yaml, then wandb agent SWEEP_ID. Each run gets a folder of its own under runs/.
-# The metric is measured on validation images, so that test images never choose a hyperparameter.
+# The metric is the fitted pipeline's, on validation images, so that test images never choose a hyperparameter.
 method: random
 metric:
-  name: sensors/val/adaptive/pgd-8/pipeline/robust
+  name: graph/val/adaptive/pgd-8/pipeline/robust
   goal: maximize
 parameters:
   sensors.rate: {distribution: log_uniform_values, min: 0.001, max: 0.02}

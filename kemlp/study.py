@@ -6,17 +6,23 @@ from typing import Any
 
 import torch
 
+from kemlp.model.building import build_pipeline
 from kemlp.model.grabcut import GrabCutViews
 from kemlp.model.pipeline import Pipeline
-from kemlp.model.rules import load_rules, rules_path
+from kemlp.model.rules import rules_path
 from kemlp.theory.panels import TheorySettings, theory_panels
 from kemlp.training.defences import Defence
-from kemlp.training.graph_fitting import GraphSettings, fit_graph
-from kemlp.training.sensor_training import SensorSettings, SensorTraining
+from kemlp.training.graph import GraphSettings, GraphTraining
+from kemlp.training.sensors import SensorSettings, SensorTraining
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.data.split import Data, Split
+from robustlab.evaluation.battery import Item, choose
+from robustlab.evaluation.runner import run_battery
+from robustlab.evaluation.settings import Settings
 from robustlab.models import checkpoint
 from robustlab.models.model import Model
+from robustlab.models.weights import start_file
+from robustlab.report.metric_names import scalars
 from robustlab.runs.run import Run
 from robustlab.runs.study import ClassifierStudy
 from robustlab.runtime.errors import require
@@ -41,7 +47,7 @@ class KemlpStudy(ClassifierStudy):
     def check(self, data: Data) -> None:
         main = self.main.build(data)
         with torch.device("meta"):
-            pipeline = self._build(main.config, data)
+            pipeline = self._build(main)
         if self.sensors.reuse:
             self._reused(pipeline, data)
         for doubt in pipeline.rules.doubts():
@@ -50,17 +56,19 @@ class KemlpStudy(ClassifierStudy):
     def files(self) -> dict[str, Path]:
         return {"rules": rules_path(self.rules)}
 
+    def sources(self) -> dict[str, Path]:
+        return super().sources() | ({"sensors.reuse": start_file(self.sensors.reuse)[0]} if self.sensors.reuse else {})
+
     def train(self, run: Run, data: Data) -> Pipeline:
         main = self._reused_main(run) or self.train_classifier("main", run, data)
         if self.defence.name != "plain":
-            module = Classifier(main.train(), self.defence.training())
-            run.fit("defence", module, lambda: data.train, data.val, RobustAccuracy(model=lambda module: module.model))
+            module = Classifier(main, **self.defence.training().arguments())
+            run.fit("defence", module, self.defence, lambda: data.train, data.val, RobustAccuracy())
         run.begin("sensors")
-        pipeline = self._build(main.config, data)
-        pipeline.main.load_state_dict(main.state_dict())
+        pipeline = self._build(main)
         run.record["trained_on"] = data.train.digest()
         self._train_sensors(pipeline, run, data)
-        run.solve("graph", pipeline, lambda: fit_graph(pipeline, data.val, self.graph, run.device))
+        run.solve("graph", pipeline, lambda: self._fit_graph(pipeline, run, data.val))
         if self.theory.limit:
             run.record["panels"] = run.keep(
                 "theory", lambda: theory_panels(pipeline, data.val, self.theory, run.device)
@@ -75,16 +83,29 @@ class KemlpStudy(ClassifierStudy):
         if self.sensors.reuse:
             run.solve("sensors", pipeline, lambda: pipeline.sensors.load_state_dict(self._reused(pipeline, data)))
         elif pipeline.sensors.networks or pipeline.sensors.reader:
-            watched = [{"attack": "clean", "limit": 256}] if pipeline.costly else None
-            monitor = RobustAccuracy(watched, model=lambda module: module.model)
-            run.fit("sensors", SensorTraining(pipeline, self.sensors), images, data.val, monitor)
+            module = SensorTraining(pipeline, **self.sensors.arguments())
+            val = data.val[data.val.sample(256)] if pipeline.costly else data.val
+            run.fit("sensors", module, self.sensors, images, val, RobustAccuracy(_watched(pipeline)))
+
+    def _fit_graph(self, pipeline: Pipeline, run: Run, val: Split) -> None:
+        module = GraphTraining(pipeline, **self.graph.arguments()).to(run.device)
+        if self.graph.fit:
+            module.fit_exactly(val)
+        else:
+            module.measure_sensors(val)
+            for graph, _ in module.graphs():
+                graph.main_weight.data.fill_(1)
+        results = run_battery(pipeline, val, choose(None, _watched(pipeline), None, default="quick"), Settings())
+        run.log("graph", {f"val/{name}": value for name, value in scalars(results).items()})
+        pipeline.cpu()
 
     def _reused_main(self, run: Run) -> Model | None:
         """The plain main model of the run that the sensors come from, if this run would train the same one."""
         if not self.sensors.reuse or not (path := Path(self.sensors.reuse, "stages/main/model.ckpt")).is_file():
             return None
         source = checkpoint.read(path)
-        if any(source.record[key] != run.record[key] for key in ("substitute", "seed")):
+        made_alike = all(source.record.get(key) == run.record[key] for key in ("substitute", "seed", "made_with"))
+        if not made_alike or self.main.start_from:  # the file that it started from may have changed since
             return None
         run.solve("main", source.model, lambda: None)
         return source.model
@@ -99,6 +120,11 @@ class KemlpStudy(ClassifierStudy):
         require(same, f"cannot reuse the sensors of {name}: they were trained on other images")
         return source.model.sensors.state_dict()
 
-    def _build(self, main: dict[str, object], data: Data) -> Pipeline:
-        rules = load_rules(self.rules, data.class_names)
-        return Pipeline(main, rules.plain(), self.sensors.architecture(), self.graph.hard, self.graph.sweep)
+    def _build(self, main: Model) -> Pipeline:
+        graph: dict[str, Any] = {"hard": self.graph.hard, "sweep": self.graph.sweep}
+        return build_pipeline(main, self.rules, **self.sensors.architecture(), **graph)
+
+
+def _watched(pipeline: Pipeline) -> list[Item] | None:
+    """The attacks on validation images: the `quick` battery, unless the pipeline is too slow for it."""
+    return [{"attack": "clean", "limit": 256}] if pipeline.costly else None

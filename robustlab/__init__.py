@@ -1,23 +1,70 @@
-"""Adversarial robustness in PyTorch Lightning. Exports load on first use, because importing torch takes seconds."""
+"""Adversarial robustness in PyTorch Lightning: attack any classifier, train robust ones, and report the figures."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-_EXPORTS = {
-    "attack": "robustlab.attacks.core.engine",
-    "evaluate": "robustlab.evaluation.api",
-    "load": "robustlab.models.checkpoint",
-    "register": "robustlab.runtime.registry",
-    "RobustAccuracy": "robustlab.callbacks.robust_accuracy",
-    "BestRobustCheckpoint": "robustlab.callbacks.best_checkpoint",
-    "ExampleGallery": "robustlab.callbacks.gallery",
-    "FrozenFrontCheck": "robustlab.callbacks.frozen_front",
-    "UserError": "robustlab.runtime.errors",
-}
-__all__ = list(_EXPORTS)
+from robustlab.runtime.exports import lazily
 
+__all__ = [
+    "Augment",
+    "BestRobustCheckpoint",
+    "Classifier",
+    "ExampleGallery",
+    "FrozenFrontCheck",
+    "Results",
+    "RobustAccuracy",
+    "Split",
+    "TrainerOptions",
+    "UserError",
+    "WandbOptions",
+    "adversarial_loss",
+    "attack",
+    "evaluate",
+    "evaluate_run",
+    "load",
+    "register",
+    "train_run",
+]
 
-def __getattr__(name: str) -> Any:
-    if name not in _EXPORTS:
-        raise AttributeError(f"module 'robustlab' has no attribute {name!r}")
-    return getattr(import_module(_EXPORTS[name]), name)
+if TYPE_CHECKING:
+    from robustlab.attacks.engine import attack
+    from robustlab.callbacks.best_checkpoint import BestRobustCheckpoint
+    from robustlab.callbacks.frozen_front import FrozenFrontCheck
+    from robustlab.callbacks.gallery import ExampleGallery
+    from robustlab.callbacks.robust_accuracy import RobustAccuracy
+    from robustlab.data.split import Split
+    from robustlab.evaluation.api import evaluate
+    from robustlab.evaluation.results import Results
+    from robustlab.models.loading import load
+    from robustlab.runs.devices import TrainerOptions
+    from robustlab.runs.evaluating import evaluate_run
+    from robustlab.runs.tracking import WandbOptions
+    from robustlab.runs.training import train_run
+    from robustlab.runtime.errors import UserError
+    from robustlab.runtime.registry import register
+    from robustlab.training.augment import Augment
+    from robustlab.training.classifier import Classifier
+    from robustlab.training.objectives import adversarial_loss
+else:
+    __getattr__ = lazily(
+        __name__,
+        {
+            "attack": "attacks.engine",
+            "evaluate": "evaluation.api",
+            "Results": "evaluation.results",
+            "load": "models.loading",
+            "register": "runtime.registry",
+            "UserError": "runtime.errors",
+            "Classifier": "training.classifier",
+            "Augment": "training.augment",
+            "adversarial_loss": "training.objectives",
+            "RobustAccuracy": "callbacks.robust_accuracy",
+            "BestRobustCheckpoint": "callbacks.best_checkpoint",
+            "ExampleGallery": "callbacks.gallery",
+            "FrozenFrontCheck": "callbacks.frozen_front",
+            "train_run": "runs.training",
+            "evaluate_run": "runs.evaluating",
+            "TrainerOptions": "runs.devices",
+            "WandbOptions": "runs.tracking",
+            "Split": "data.split",
+        },
+    )

@@ -15,7 +15,8 @@ from robustlab.runs.run import Run
 from robustlab.runs.study import Study
 from robustlab.runtime.errors import require
 from robustlab.runtime.ranks import is_writer
-from robustlab.training.classifier import Classifier, ClassifierSettings, Training
+from robustlab.training.classifier import Classifier
+from robustlab.training.settings import ClassifierSettings, Training
 from semirobust.analysis import plots
 from semirobust.analysis.dependence import dependence
 from semirobust.analysis.findings import Finding, Information, Score, panels
@@ -93,11 +94,9 @@ class SemirobustStudy(Study):
         robust = copy.deepcopy(normal).requires_grad_(True).train()
         if self.robust.start_from:
             load_start(robust, self.robust.start_from)
-        plan = replace(self.robust, objective="plain") if protocol.stored else self.robust
-        monitor = RobustAccuracy(
-            ["clean" if protocol.stored else self.protocol.validation], limit=256, model=lambda m: m.model
-        )
-        run.fit("robust", Classifier(robust, plan), lambda: protocol.train, protocol.val, monitor)
+        plan = replace(self.robust, objective="plain", attack=None) if protocol.stored else self.robust
+        monitor = RobustAccuracy(["clean" if protocol.stored else self.protocol.validation], limit=256)
+        run.fit("robust", Classifier(robust, **plan.arguments()), plan, lambda: protocol.train, protocol.val, monitor)
         target = run.keep("target", lambda: protocol.validate(robust))
         results = [self._study_back(back, protocol, normal, robust, target) for back in self.backs]
         findings = [finding for finding, _ in results]
@@ -116,6 +115,7 @@ class SemirobustStudy(Study):
             len(cut_network(robust.network, back).layers),
         )
         tried = [trials.run(number, target) for number in range(1, self.trials.count + 1)]
+        trials.close()
         tuned = max(tried, key=lambda trial: trial[1]["validation"])[0]
         models = {"normal": normal, "robust": robust, "joined": joined(robust, normal, back)}
         scored = models | {"tuned": tuned} | {kind: trials.control(kind) for kind in self.trials.controls}

@@ -5,13 +5,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch import nn
+from hypothesis import settings
+from PIL import Image
 
 from datamodules.drawn_signs import DrawnSigns
 from robustlab import cli
 from robustlab.data.images import as_float
 from robustlab.models.model import Model
 
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
 ROOT = Path(__file__).parents[1]
 TINY = [
     *("--data.train_size=360", "--data.val_size=48", "--data.test_size=25", "--trainer.accelerator=cpu"),
@@ -70,15 +73,28 @@ def batch(signs):
 
 
 @pytest.fixture(scope="session")
-def trained(signs):
-    torch.manual_seed(0)
-    model = Model("compact", signs.class_names, width=8, contrast=True)
-    optimizer = torch.optim.AdamW(model.parameters(), 0.005)
-    for index in torch.randint(len(signs.train), (150, 32)):
-        optimizer.zero_grad()
-        nn.functional.cross_entropy(model(as_float(signs.train.images[index])), signs.train.labels[index]).backward()
-        optimizer.step()
-    return model.eval().state_dict()
+def nets(signs):
+    """Three small undefended sign classifiers, which no test may change."""
+    from benchmarks.hidden_gradients import (
+        train_small_networks,  # not installed, so a test's own script cannot import it
+    )
+
+    return train_small_networks(as_float(signs.train.images), signs.train.labels, signs.class_names)
+
+
+@pytest.fixture(scope="session")
+def trained(nets):
+    return nets[0].state_dict()
+
+
+@pytest.fixture
+def pictures(signs, tmp_path):
+    """The test signs in class folders."""
+    for number, (image, label) in enumerate(zip(signs.test.images, signs.test.labels, strict=True)):
+        folder = tmp_path / "pictures" / signs.class_names[label].lower().replace(" ", "_")
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image.permute(1, 2, 0).numpy()).save(folder / f"{number:02}.png")
+    return tmp_path / "pictures"
 
 
 @pytest.fixture

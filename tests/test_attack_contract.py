@@ -6,33 +6,82 @@ import random
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from torch import nn
+from torch.nn import functional as F
 
 import robustlab
 from robustlab.attacks.core.spec import parse
 from robustlab.attacks.corruptions import TABLE as CORRUPTIONS
 from robustlab.attacks.table import ATTACKS
+from robustlab.attacks.unforeseen import jpeg
 
 EPS = 8 / 255
 
 
 def within(norm, eps):
-    return lambda change: change.flatten(1).norm(norm, dim=1).max() <= eps + 1e-5
+    return lambda images, attacked: (attacked - images).flatten(1).norm(norm, dim=1).max() <= eps + 1e-5
 
 
 def pixels(count):
-    return lambda change: (change != 0).any(1).flatten(1).sum(1).max() <= count
+    return lambda images, attacked: (attacked != images).any(1).flatten(1).sum(1).max() <= count
+
+
+def between(low, high):
+    """Each pixel lies between two functions of the image, apart from rounding to 8 bits."""
+    return lambda images, attacked: (
+        (attacked >= low(images).clamp(0, 1) - LEVEL) & (attacked <= high(images) + LEVEL)
+    ).all()
 
 
 def brightens(most):
-    return lambda change: change.min() >= -0.5 / 255 and change.max() <= most + 0.51 / 255
+    return between(lambda images: images, lambda images: images + most)
 
 
-def anywhere(change):
-    """The budget is on hidden variables; test_unforeseen.py checks those."""
-    return True
+def fogged(eps):
+    """Fog of thickness 0 to 1 is added, and the sum divided by the channel's greatest value plus eps."""
+
+    def at(thickness):
+        return lambda images: (images + eps * thickness) / (images.amax((2, 3), keepdim=True) + eps).clamp_min(1e-12)
+
+    return between(at(0), at(1))
 
 
+def warped(eps):
+    """Each pixel is a mix of those within eps of it, where the outside is black."""
+    reach = int(eps) + 1
+
+    def most(images):
+        return F.max_pool2d(F.pad(images, [reach] * 4), 2 * reach + 1, 1)
+
+    return between(lambda images: -most(-images), most)
+
+
+def in_jpeg(eps):
+    """Each luma coefficient moves by eps half quanta at most. Clipping and rounding add a little to their norm."""
+    quanta = jpeg._bases()[0].square().sum().sqrt()
+
+    def budget(images, attacked):
+        luma = ((attacked - images) * (jpeg.TO_YCBCR[0].view(3, 1, 1) if images.shape[1] == 3 else 1)).sum(1, True)
+        return F.avg_pool2d(luma.square(), 8).sqrt().max() <= eps * quanta / 8 + 4 * LEVEL
+
+    return budget
+
+
+def corrupts(images, attacked):
+    """A corruption has no radius. It gives 8-bit images, each of which is still most like the one that it came from."""
+    shapes = [
+        F.normalize((small := F.avg_pool2d(x, 4)).flatten(1) - small.mean((1, 2, 3))[:, None])
+        for x in (images, attacked)
+    ]
+    likeness = shapes[1] @ shapes[0].T
+    return (
+        (255 * attacked).round() - 255 * attacked
+    ).abs().max() < 1e-3 and likeness.diag().mean() > likeness.mean() + 0.2
+
+
+LEVEL = 0.51 / 255
 LINF, L2 = within(torch.inf, EPS), within(2, 0.5)
 # SPEC, its budget, and whether it is random
 TABLE = [
@@ -49,27 +98,36 @@ TABLE = [
     ("cw:eps=8/255,norm=linf,steps=4", LINF, True),
     ("square:eps=8/255,queries=20", LINF, True),
     ("square:eps=0.5,norm=l2,queries=20", L2, True),
+    ("fab:eps=32/255,steps=8,targets=2", within(torch.inf, 32 / 255), False),
+    ("fab:eps=4,norm=l2,steps=8,targets=2", within(2, 4), False),
+    ("rays:eps=8/255,queries=60", LINF, False),
+    ("rays:eps=0.5,norm=l2,queries=60", L2, False),
+    ("pgd:eps=6,norm=l1,steps=4", within(1, 6.001), True),
+    ("pgd:eps=8/255,steps=4,target=next", LINF, True),
+    ("distance:steps=4", within(torch.inf, 0.2), None),
+    ("distance:norm=l0,steps=4", pixels(300), None),
+    ("strong:eps=6,norm=l1", within(1, 6.001), None),
     ("strong:eps=8/255", LINF, None),
     ("strong:eps=0.5,norm=l2", L2, None),
     ("autoattack:eps=32/255", within(torch.inf, 32 / 255), True),
     ("autoattack:eps=4,norm=l2", within(2, 4), True),
-    ("fog:eps=1,steps=3", anywhere, True),
+    ("fog:eps=1,steps=3", fogged(1), True),
     ("snow:eps=0.25,steps=3", brightens(1), True),
-    ("jpeg:eps=0.125,steps=3", anywhere, True),
+    ("jpeg:eps=0.125,steps=3", in_jpeg(0.125), True),
     ("gabor:eps=20/255,steps=3", brightens(20 / 255), True),
-    ("elastic:eps=1.5,steps=3", anywhere, True),
+    ("elastic:eps=1.5,steps=3", warped(1.5), True),
     ("occlusion:size=5,stride=9,steps=3", pixels(25), False),
     ("occlusion:size=7,search=gradient,candidates=3,steps=3", pixels(49), False),
     ("sticker", pixels(43), False),
     ("optimised-sticker:steps=3", pixels(43), True),
-    *((f"corruption:name={name},severity=5", anywhere, None) for name in CORRUPTIONS),
+    *((f"corruption:name={name},severity=5", corrupts, None) for name in CORRUPTIONS),
     ("torchattacks.PGD:eps=8/255,steps=3", LINF, True),
     ("torchattacks.APGD:eps=8/255,steps=5", LINF, None),
     ("torchattacks.FAB:eps=8/255,steps=3", LINF, None),
     ("torchattacks.Square:eps=8/255,n_queries=10", LINF, None),
     ("torchattacks.PGDL2:eps=0.5,steps=3", L2, True),
-    ("torchattacks.CW:steps=10", anywhere, False),
-    ("torchattacks.DeepFool:steps=2", anywhere, False),
+    ("torchattacks.CW:steps=10", within(torch.inf, 10 * 0.01), False),
+    ("torchattacks.DeepFool:steps=2", within(2, 4), False),
 ]
 SPECS = [spec for spec, *_ in TABLE]
 
@@ -98,7 +156,7 @@ def test_contract(model, batch, spec, budget, is_random):
     attacked = robustlab.attack(model, images, labels, spec, seed=1)
 
     assert attacked.shape == images.shape and attacked.min() >= 0 and attacked.max() <= 1
-    assert budget(attacked - images)
+    assert budget(images, attacked) and not budget(images, 0.999 * (1 - images.round()))
     assert spec == "clean" or "FAB" in spec or "Square" in spec or not torch.equal(attacked, images)
     assert torch.equal(images, batch[0][:6])
     assert random_states() == states
@@ -126,6 +184,44 @@ def test_any_size_and_channels_with_two_classes(spec, shape):
     model, images = nn.Sequential(nn.Flatten(), nn.Linear(int(np.prod(shape)), 2)), torch.rand(2, *shape)
     attacked = robustlab.attack(model, images, model(images).argmax(1), spec)
     assert attacked.shape == images.shape and attacked.isfinite().all()
+
+
+SHORT_NORM_ATTACKS = (
+    *("fgsm:", "ifgsm:steps=3,", "pgd:steps=3,", "apgd:steps=5,", "cw:steps=3,searches=1,"),
+    *("fab:steps=3,", "square:queries=9,", "rays:queries=20,"),
+)
+BUDGETS = {
+    **{
+        f"{name}norm={norm},": (1 if norm == "linf" else 8, lambda eps, order=order: within(order, eps))
+        for name in (*SHORT_NORM_ATTACKS, "strong:")
+        for norm, order in (("linf", torch.inf), ("l2", 2))
+    },
+    "fog:steps=2,": (8, fogged),
+    "snow:steps=2,": (2, lambda eps: brightens(0.25 + 14 * eps)),
+    "gabor:steps=2,": (1, brightens),
+    "jpeg:steps=2,": (0.5, in_jpeg),
+    "elastic:steps=2,": (4, warped),
+}
+"""By the start of a SPEC: the largest eps to try, and the budget at an eps."""
+
+
+@pytest.mark.parametrize("attack", [*BUDGETS, "occlusion:steps=2,stride=5,"])
+@given(
+    share=st.floats(0, 1),
+    shape=st.tuples(st.sampled_from([1, 3]), st.integers(8, 20), st.integers(8, 20)),
+    seed=st.integers(0, 99),
+)
+@settings(max_examples=6)
+def test_any_budget_is_kept_on_any_images(attack, share, shape, seed):
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(int(np.prod(shape)), 3))
+    images = F.interpolate(1.4 * torch.rand(2, 1, 2, 2) - 0.2, shape[1:], mode="bilinear").clamp(0, 1).expand(2, *shape)
+    if attack in BUDGETS:
+        spec, budget = f"{attack}eps={(eps := share * BUDGETS[attack][0])}", BUDGETS[attack][1](eps)
+    else:
+        spec, budget = f"{attack}size={(size := 1 + int(7 * share))}", pixels(size**2)
+    attacked = robustlab.attack(model, images, model(images).argmax(1), spec, seed)
+    assert budget(images, attacked) and attacked.min() >= 0 and attacked.max() <= 1
 
 
 def test_a_large_input_is_attacked_in_batches(model, batch):

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torchattacks
+from pyautoattack.fab_pt import FABAttack_PT
 from pyautoattack.square import SquareAttack
 from torch import nn
 
@@ -45,7 +46,7 @@ def linear_problem(classes, norm):
     ("attack", "classes"),
     [
         *((name, 2) for name in ("fgsm:", "ifgsm:", "pgd:", "apgd:", "cw:searches=8,rate=0.003,", "strong:")),
-        *((name, classes) for name in ("strong:", "apgd:targets=9,") for classes in (3, 10)),
+        *((name, classes) for name in ("strong:", "apgd:targets=9,", "fab:") for classes in (3, 10)),
     ],
 )
 def test_the_linear_optimum_is_found(attack, classes, norm):
@@ -65,6 +66,23 @@ def test_square_is_as_strong_as_the_reference(norm):
     theirs = (model(reference.perturb(images, labels)).argmax(1) == labels).float().mean()
     ours = robust(model, (images, labels), f"square:norm={norm},eps={eps},queries=1500")
     assert (distances > eps).float().mean() - 0.02 <= ours <= theirs + 0.02
+
+
+@pytest.mark.parametrize(("norm", "eps"), [("linf", 6 / 255), ("l2", 0.7)])
+def test_fab_breaks_what_the_reference_breaks(model, batch, norm, eps):
+    reference = FABAttack_PT(
+        model, norm.capitalize(), n_iter=15, eps=eps, targeted=True, n_target_classes=2, device="cpu"
+    )
+    theirs = model(reference.perturb(*batch)).argmax(1) == batch[1]
+    ours = model(robustlab.attack(model, *batch, f"fab:norm={norm},eps={eps},steps=15,targets=2")).argmax(1) == batch[1]
+    assert 0.1 < theirs.float().mean() < 0.6 and (ours != theirs).sum() <= 1
+
+
+def test_rays_finds_a_linear_models_optimum_from_its_answers_alone():
+    model, batch, distances = linear_problem(2, "linf")
+    answers = Wrapped(model, lambda model, images: (model(images) == model(images).amax(1, True)).float().detach())
+    eps = float(distances.median())
+    assert robust(answers, batch, f"rays:eps={eps},queries=1500") <= (distances > 0.9 * eps).float().mean()
 
 
 def test_autoattack_runs_its_whole_budget_on_a_survivor():
@@ -110,9 +128,10 @@ def test_masked_gradients_are_seen_through_and_reported(model, batch, noticed):
 
 
 def test_black_box_beating_white_box_is_reported(model, batch):
-    hidden = Wrapped(model, MASKS["gradients are zero"])
+    hidden = Wrapped(model, lambda model, images: model(images + 0.002 * (4000 * images).sin()))
     results = robustlab.evaluate(hidden, batch, ["pgd:eps=24/255,steps=2", "square:eps=24/255,queries=200"])
     assert any("Black-box beats white-box" in note for note in results.notes)
+    assert [row["reliable"] for row in results.rows] == [False, True]
 
 
 def test_gradients_are_averaged_for_a_random_model(model, batch):

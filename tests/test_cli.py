@@ -1,5 +1,6 @@
 """The three verbs, and checkpoints."""
 
+import csv
 import json
 import os
 import shutil
@@ -8,7 +9,6 @@ import pytest
 import safetensors.torch
 import torch
 from conftest import TINY, script
-from PIL import Image
 
 import robustlab
 from robustlab import cli
@@ -32,17 +32,6 @@ def evaluate(*words):
 @pytest.fixture
 def copy(run, tmp_path):
     return shutil.copytree(run, tmp_path / "copy")
-
-
-@pytest.fixture
-def pictures(signs, tmp_path):
-    """The test signs in class folders."""
-    for number, (image, label) in enumerate(zip(signs.test.images, signs.test.labels, strict=True)):
-        (folder := tmp_path / "pictures" / signs.class_names[label].lower().replace(" ", "_")).mkdir(
-            parents=True, exist_ok=True
-        )
-        Image.fromarray(image.permute(1, 2, 0).numpy()).save(folder / f"{number:02}.png")
-    return tmp_path / "pictures"
 
 
 def test_help_lists_everything_without_importing_torch():
@@ -222,8 +211,12 @@ def test_class_names_stay_text(run, pictures, tmp_path, capsys):
 
     (pictures / "stop").rename(pictures / "<script>")
     (pictures / "yield").rename(pictures / "=1+1")
-    evaluate(rewritten(run, tmp_path, rename), "--images", pictures, "--out", tmp_path / "out")
+    (pictures / "keep_right").rename(pictures / "<script>unknown")
+    (tmp_path / "mine.yaml").write_text("attacks: [{id: '=2+2', attack: clean}]")
+    flags = "--images", pictures, "--battery", tmp_path / "mine.yaml", "--out", tmp_path / "out"
+    evaluate(rewritten(run, tmp_path, rename), *flags)
     page = (tmp_path / "out/report.html").read_text()
     assert "&lt;script&gt;" in page and "<script>" not in page
     assert {"<script>", "=1+1"} <= results(tmp_path / "out")["rows"][0]["per_class"].keys()
-    assert ",=1+1" not in (tmp_path / "out/results.csv").read_text()
+    assert "&lt;script&gt;unknown (4)" in page
+    assert [row["attack"] for row in csv.DictReader((tmp_path / "out/results.csv").open())] == ["'=2+2"] * 3

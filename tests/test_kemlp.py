@@ -15,7 +15,7 @@ from kemlp.model.graph import FactorGraph
 from kemlp.model.pipeline import Pipeline
 from kemlp.model.rules import Rules, load_rules
 from kemlp.model.sensors import Sensors
-from kemlp.training.sensor_training import SensorSettings, biased_loss
+from kemlp.training.sensors import SensorSettings, biased_loss
 from robustlab.models.networks.gtsrb_cnn import GtsrbCnn
 
 PETS = {

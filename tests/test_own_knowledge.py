@@ -14,9 +14,10 @@ from datamodules.sign_names import KEMLP_IDS, NAMES
 from kemlp.model.rules import Rules, load_rules
 from kemlp.model.sensors import Sensors
 from kemlp.tables import build as tables
+from kemlp.tables.__main__ import main as rebuild_tables
 from kemlp.training.defences import NAMES as DEFENCES
 from kemlp.training.defences import Defence
-from kemlp.training.sensor_training import SensorSettings
+from kemlp.training.sensors import SensorSettings
 from robustlab import cli
 from robustlab.runtime import registry
 
@@ -104,7 +105,7 @@ def test_the_seven_main_models_have_the_papers_settings():
 
 def test_the_tables_swap_the_main_model_and_keep_the_sensors(run, tmp_path):
     words = "--tables 4 --models plain adv-8 --limit 12 --defence.epochs=1 --defence.attack_steps=1"
-    tables.rebuild([str(run), f"--out={tmp_path}", *words.split()])
+    rebuild_tables([str(run), f"--out={tmp_path}", *words.split()])
     before, plain, hardened = (robustlab.load(path) for path in (run, tmp_path / "a-plain", tmp_path / "a-adv-8"))
 
     def same(first, second):

@@ -17,8 +17,6 @@ from robustlab.data.split import Split
 from robustlab.models.layers import layers_of
 from robustlab.models.model import Model, build_network
 from robustlab.models.weights import load_start
-from robustlab.training.adversary import Adversary
-from robustlab.training.classifier import Training
 from semirobust.analysis.dependence import dependence, pair_information
 from semirobust.analysis.estimators import copula, counted, edge
 from semirobust.analysis.findings import Finding
@@ -27,6 +25,7 @@ from semirobust.model.front_cache import FrontCache
 from semirobust.model.readout import linear_back
 from semirobust.model.ridge import ridge
 from semirobust.tables import build as tables
+from semirobust.tables.__main__ import main as rebuild_table
 from semirobust.training.protocol import stored_attack
 from semirobust.training.subnetwork import Subnetwork
 
@@ -68,7 +67,7 @@ def test_the_front_is_bit_identical_after_fit_attacks_and_resume(signs, batch, t
     model = Model("resnet20", signs.class_names, width=2)
     before, cut = copy.deepcopy(model.network.state_dict()), cut_network(model.network, back)
     for epochs, resumed in (1, None), (2, tmp_path / "last.ckpt"):
-        module = Subnetwork(model, Training(objective="pgd", adversary=Adversary(steps=1)), back)
+        module = Subnetwork(model, back, attack="pgd:eps=8/255,steps=1")
         callbacks = [robustlab.FrozenFrontCheck(), robustlab.RobustAccuracy(["torchattacks.PGD:steps=1"], limit=4)]
         trainer = pl.Trainer(accelerator="cpu", max_epochs=epochs, callbacks=callbacks, **QUIET)
         trainer.fit(module, Batches(signs.test, 16, train=True), Batches(signs.val, 48, train=False), ckpt_path=resumed)
@@ -78,10 +77,10 @@ def test_the_front_is_bit_identical_after_fit_attacks_and_resume(signs, batch, t
 
 
 @pytest.mark.parametrize(("name", "back"), [("resnet50", 4), ("resnet50", 8), ("vgg16", 4), ("alexnet", 6)])
-def test_cached_rows_stand_in_for_the_front(signs, batch, name, back):
+def test_cached_rows_stand_in_for_the_front(signs, batch, name, back, tmp_path):
     model = Model(name, signs.class_names, width=None if name == "resnet50" else 4).eval()
     cache = FrontCache.of(model, back, signs.test)
-    rows = cache.rows(signs.test[:4]).images
+    rows = cache.rows(signs.test[:4], tmp_path / "rows").images
     for layer in list(layers_of(model).values())[:-back]:
         hook = layer.register_forward_hook(lambda *_: pytest.fail("the front ran"))
         cache.logits(rows)
@@ -92,7 +91,7 @@ def test_cached_rows_stand_in_for_the_front(signs, batch, name, back):
 
 
 def test_synchronised_batch_norm_leaves_the_front_alone(signs):
-    module = Subnetwork(Model("resnet20", signs.class_names, width=2), Training(), 3)
+    module = Subnetwork(Model("resnet20", signs.class_names, width=2), 3)
     torch.nn.SyncBatchNorm.convert_sync_batchnorm(module).train()
     norms = [part for part in module.modules() if isinstance(part, torch.nn.SyncBatchNorm)]
     assert (
@@ -263,7 +262,7 @@ def test_a_table_is_rebuilt_with_white_box_figures(tmp_path, monkeypatch, table)
         "--trials.count=1",
         "--protocol.limit=2",
     ]
-    tables.rebuild([str(table), "--networks", "alexnet", f"--out={tmp_path}", *flags])
+    rebuild_table([str(table), "--networks", "alexnet", f"--out={tmp_path}", *flags])
     header, *rows = (tmp_path / f"table-{table}.csv").read_text().splitlines()
     assert "white-box Acc~" in header and len(rows) == (3 if table == 1 else 2)
     assert [len(tables.cells(number)) for number in (5, 6)] == [9, 1]

@@ -17,22 +17,26 @@ import yaml
 from conftest import ROOT, TINY, TINY_STUDY, script
 
 import robustlab
+from datamodules import DrawnSigns
 from robustlab import cli
 from robustlab.attacks.core.guard import frozen
 from robustlab.data.batches import Batches
+from robustlab.runs.plan import read_plan
 from robustlab.runs.recipes import shipped_recipes
+from robustlab.runs.run import Run
 from robustlab.runtime import progress
 from robustlab.training import classifier
-from robustlab.training.adversary import Adversary
-from robustlab.training.classifier import Classifier, ClassifierSettings
+from robustlab.training.adversary import Adversary, training_images
+from robustlab.training.classifier import Classifier
 from robustlab.training.muon import Muon
+from robustlab.training.settings import ClassifierSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
 def fit(model, signs, steps, precision="32-true", **settings):
     torch.manual_seed(0)
-    module = Classifier(model.train(), ClassifierSettings(**settings))
+    module = Classifier(model.train(), **ClassifierSettings(**settings).arguments())
     quiet = {
         "logger": False,
         "enable_checkpointing": False,
@@ -68,17 +72,20 @@ def test_a_long_training_attack_finds_the_models_own_examples_and_leaves_it_alon
     for victim in model, model.forward:  # only a module is copied and folded
         torch.manual_seed(0)
         with frozen(model):
-            found.append(Adversary(steps=10).attack(victim, *batch))
+            found.append(training_images(victim, *batch, "pgd:eps=8/255,steps=10"))
     assert ((found[0] - found[1]).abs() > 1e-6).float().mean() < 0.01
     assert all(torch.equal(before[name], value) for name, value in model.state_dict().items())
 
 
-def test_eps_rises_over_the_ramp():
-    assert [Adversary(0.1, ramp=0.5).eps_at(done) for done in (0, 0.25, 0.5, 1)] == [0, 0.05, 0.1, 0.1]
+def test_eps_rises_over_the_ramp(model, signs, monkeypatch):
+    strengths, loss = [], classifier.batch_loss
+    monkeypatch.setattr(classifier, "batch_loss", lambda *args: strengths.append(args[-1]) or loss(*args))
+    fit(model, signs, 4, objective="pgd", adversary=Adversary(0.1, steps=1, ramp=0.5))
+    assert strengths == [0, 0.5, 1, 1]
 
 
 def test_fast_training_falls_back_on_pgd_when_single_steps_stop_working(model, signs, monkeypatch):
-    monkeypatch.setattr(classifier, "fgsm", lambda victim, images, *args, **options: images)
+    monkeypatch.setattr(classifier, "single_step", lambda model, images, *args, **options: images)
     assert fit(model, signs, 21, objective="fast", adversary=Adversary("16/255", ramp=0)).guarded_until > 21
 
 
@@ -89,7 +96,16 @@ def test_weights_change_under_mixed_precision(model, signs):
 
 
 @pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if not name.endswith("demo")])
-def test_every_recipe_runs_when_shortened(recipe, tmp_path):
+def test_every_recipe_trains_what_it_says_when_shortened(recipe, tmp_path, monkeypatch):
+    fitted, fit = {}, Run.fit
+
+    def watched(run, stage, module, *rest):
+        before = copy.deepcopy(module.model.state_dict())
+        fit(run, stage, module, *rest)
+        moved = [key for key, value in module.model.state_dict().items() if not value.allclose(before[key], 0, 0, True)]
+        fitted[stage] = module.hparams, [key for key in moved if "weight" in key]
+
+    monkeypatch.setattr(Run, "fit", watched)
     flags = ["--data.name=drawn-signs", "--data.train_size=6", "--data.val_size=2", "--data.test_size=2"]
     flags += ["--trainer.max_steps=1", "--evaluation.battery=null", "--evaluation.attacks=[clean]"]
     if recipe.startswith("kemlp"):
@@ -99,7 +115,18 @@ def test_every_recipe_runs_when_shortened(recipe, tmp_path):
         flags += ["--normal.width=2", "--normal.start_from=null", "--trials.count=1", "--analysis.gamma=0"]
         flags += ["--analysis.features=64", "--protocol.attack=fgsm:eps=0.1"]
     cli.main(["train", recipe, *flags, f"--out={tmp_path}"])
-    assert rows(tmp_path)[0]["n"] == 2
+    study = read_plan(recipe).study
+    stages = {name: getattr(study, name) for name in ("main", "sensors", "normal", "robust") if hasattr(study, name)}
+    for stage, settings in stages.items():
+        hparams, moved = fitted[stage]
+        assert moved and (hparams.optimizer, hparams.rate) == (settings.optimizer, settings.rate)
+        assert stage != "sensors" or all(key.startswith("sensors.") for key in moved)
+        stored = stage == "robust" and study.protocol.stored
+        assert stage == "sensors" or hparams.objective == ("plain" if stored else settings.objective)
+    data = DrawnSigns(6, 2, 2)
+    data.setup()
+    right = robustlab.load(tmp_path)(data.test.images / 255).argmax(1) == data.test.labels
+    assert (rows(tmp_path)[0]["n"], rows(tmp_path)[0]["clean"]) == (2, right.float().mean())
 
 
 @pytest.mark.parametrize(
@@ -173,6 +200,7 @@ def test_two_processes_train_log_once_and_agree_with_one(tmp_path):
     for name in ("results", "examples", "rule-weights", "adaptive/pgd:eps=8_255,steps=3/pipeline/robust"):
         assert sum(f"test/{name}" in step for step in steps) == 1
     assert sum("sensors/val/adaptive/pgd-8/pipeline/weighted" in step for step in steps) == 3
+    assert sum("test/adaptive/pgd:eps=8_255,steps=3/pipeline/reliable" in step for step in steps) == 1
 
 
 def test_a_failing_wandb_harms_nothing(run, tmp_path, monkeypatch, capsys):

@@ -72,7 +72,7 @@ def test_adversarial_fog_has_the_contrast_of_a_batch_of_800_scaled_together():
     maps = fractal(numbers, 2)
     authors = ((maps - maps.min()) / (maps.max() - maps.min()))[..., 16:48, 16:48]
     ours = fog._Fog(black, 1).render(numbers)
-    assert ours.std((2, 3)).mean() == pytest.approx(authors.std((2, 3)).mean(), rel=0.15)
+    assert 0.85 < ours.std((2, 3)).mean() / authors.std((2, 3)).mean() < 1.15
     assert torch.equal(fog._Fog(black[:1], 1).render(numbers[:1]), ours[:1])
 
 

@@ -20,9 +20,9 @@ def explain(rules: Rules, main: Tensor, scores: Tensor, signals: Tensor, weights
     answers, votes = scores.softmax(1).max(1), main.softmax(1).max(1)
     pairs = [pair for pair, weight in zip(rules.pairs, weights.tolist(), strict=True) if weight > 0]
     explanations = []
-    for chance, answer, confidence, vote, seen in zip(
-        *(t.tolist() for t in (*answers, *votes, signals > 0.5)), strict=True
-    ):
+    columns = (values.tolist() for values in (*answers, *votes, signals, scores))
+    for chance, answer, confidence, vote, levels, score in zip(*columns, strict=True):
+        seen = [level > 0.5 for level in levels]
         stances: dict[str, list[str]] = {"agreed": [], "overruled": [], "objected": []}
         for index, label in pairs:
             permissive = rules.sensors[index].permissive
@@ -35,12 +35,35 @@ def explain(rules: Rules, main: Tensor, scores: Tensor, signals: Tensor, weights
             else:
                 continue
             stances[stance].append(rules.sentence(index, label, seen[index]))
+        if answer != vote:
+            stances["overruled"] = _deciding(rules, weights.tolist(), levels, vote, answer, score[answer] - score[vote])
         main_vote = {"main": rules.class_names[vote], "main_probability": confidence}
         explanations.append({"class": rules.class_names[answer], "probability": chance, **main_vote, **stances})
     return explanations
 
 
+def _deciding(
+    rules: Rules, weights: list[float], levels: list[float], vote: int, answer: int, lead: float
+) -> list[str]:
+    """The rules that favour `answer` over `vote`, strongest first: every clear one, and as many hesitant ones as the
+    answer needed for its `lead`. Where no sensor is sure, as on a picture of none of the classes, those decide."""
+    shared = {index for index, sensor in enumerate(rules.sensors) if {vote, answer} <= set(sensor.classes)}
+    pushes = []
+    for (index, label), weight in zip(rules.pairs, weights, strict=True):
+        permissive = rules.sensors[index].permissive
+        if label == (answer if permissive else vote):
+            belief = levels[index] if permissive else 1 - levels[index]
+            pushes.append((weight * belief, index not in shared, belief, rules.sentence(index, label, permissive)))
+    needed, sentences = sum(push for push, *_ in pushes) - lead, []
+    for push, telling, belief, sentence in sorted(pushes, reverse=True):
+        if push > 0 and telling and (belief > 0.5 or needed >= 0):
+            sentences.append(sentence if belief > 0.5 else f"{sentence} (the sensor is only {belief:.1%} sure)")
+        needed -= push
+    return sentences or ["no rule: the graph's weights and bias alone favour this class"]
+
+
 def panels(rules: Rules, graph: FactorGraph, rates: Tensor) -> dict[str, list[dict[str, Any]]]:
+    """Tables of the graph's weights and the sensors' rates, by title."""
     weights, names = (
         graph.rule_weights.tolist(),
         ("truth_rate", "false_rate", "attacked_truth_rate", "attacked_false_rate"),

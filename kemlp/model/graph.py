@@ -7,6 +7,8 @@ from torch.nn import functional as F
 
 from kemlp.model.rules import Rules
 
+MOST_WEIGHT = 50
+
 
 class FactorGraph(nn.Module):
     """score(c) = bias[c] + w_main * vote[c] + sum(w * s over c's permissive rules) - sum(w * (1 - s) over its
@@ -61,10 +63,15 @@ class FactorGraph(nn.Module):
         random = F.cross_entropy(knowledge, labels) + shift - self.main_weight[0] / votes.shape[1]
         return (1 - beta) * honest + beta * random
 
+    def penalised_risk(self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float, l2: float) -> Tensor:
+        """What a fit minimises."""
+        return self.risk(votes, signals, labels, beta) + l2 * torch.cat(list(self.parameters())).square().sum()
+
     def fit(self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float, l2: float, bias: bool) -> None:
         """Solve the convex problem by L-BFGS, with the rules' and the main model's weights kept non-negative."""
         from scipy.optimize import minimize  # slow to import, and only training needs it
 
+        device = self.bias.device
         self.to("cpu", torch.float64).requires_grad_(True)
         votes, signals, labels = votes.detach().cpu().double(), signals.detach().cpu().double(), labels.cpu()
         weights: list[Tensor] = [self.main_weight, self.rule_weights, *([self.bias] if bias else [])]
@@ -72,9 +79,11 @@ class FactorGraph(nn.Module):
         def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
             nn.utils.vector_to_parameters(torch.tensor(vector), weights)
             with torch.enable_grad():
-                loss = self.risk(votes, signals, labels, beta) + l2 * torch.cat(weights).square().sum()
+                loss = self.penalised_risk(votes, signals, labels, beta, l2)
             return loss.item(), torch.cat(torch.autograd.grad(loss, weights)).numpy()
 
-        bounds = [(0, 50)] * (1 + len(self.rule_weights)) + [(-50, 50)] * (len(self.bias) * bias)
+        bounds = [(0, MOST_WEIGHT)] * (1 + len(self.rule_weights)) + [(-MOST_WEIGHT, MOST_WEIGHT)] * (
+            len(self.bias) * bias
+        )
         objective(minimize(objective, np.ones(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x)
-        self.float()
+        self.to(device, torch.float32)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -102,5 +102,20 @@ class Pipeline(nn.Module):
         flips = self.graph.flips(scores, signals).tolist()
         return [each | {"flips": None if n < 0 else n} for each, n in zip(explanations, flips, strict=True)]
 
+    def in_words(self, explanation: dict[str, Any]) -> list[str]:
+        """One of `explain`'s answers, as lines to print."""
+        lines = [f"main model: {explanation['main']} ({explanation['main_probability']:.1%})"]
+        lines += [f"{stance}: {rule}" for stance in ("agreed", "overruled", "objected") for rule in explanation[stance]]
+        flips = "more than there are" if explanation["flips"] is None else explanation["flips"]
+        return [*lines, f"sensors that must flip to change it: {flips}"]
+
     def panels(self) -> dict[str, list[dict[str, Any]]]:
         return panels(self.rules, self.graph, self.rates)
+
+    def train(self, mode: bool = True) -> Self:
+        """A part whose weights are frozen stays in eval mode, so that its batch statistics are frozen too."""
+        super().train(mode)
+        for part in self.main, self.sensors:
+            if not any(weight.requires_grad for weight in part.parameters()):
+                part.eval()
+        return self

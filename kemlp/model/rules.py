@@ -10,7 +10,8 @@ from torch import Tensor
 
 from robustlab.runtime import registry
 from robustlab.runtime.errors import UserError, require, unknown
-from robustlab.runtime.text import class_index, fields_of, number, plain_name, read_yaml
+from robustlab.runtime.text import class_index, fields_of, number, plain_name
+from robustlab.runtime.yaml_files import read_yaml
 
 KINDS = ("permissive", "preventative")
 SHIPPED = {path.stem: path for path in sorted((Path(__file__).parents[1] / "knowledge").glob("*.yaml"))}
@@ -47,6 +48,16 @@ def _registered(kind: registry.Kind, typed: object) -> str:
 
 
 class Rules:
+    """The knowledge of a KEMLP pipeline: its sensors, and the classes that each one implies or is implied by.
+
+    Args:
+        content: A rules file's content: lists of sensors under `permissive` and `preventative`.
+        class_names: The classes, in the order of the model's outputs.
+
+    Example:
+        >>> rules = kemlp.Rules({"permissive": [{"view": "border", "sees": "fur", "class": "cat"}]}, ["cat", "fish"])
+    """
+
     def __init__(self, content: dict[str, Any], class_names: Sequence[str]) -> None:
         self.class_names, self.sensors = list(class_names), []
         sections = fields_of(content, "rules file", KINDS)
@@ -100,6 +111,7 @@ class Rules:
         return table
 
     def permissive(self) -> Tensor:
+        """For each sensor, whether it is permissive."""
         return torch.tensor([sensor.permissive for sensor in self.sensors])
 
     def doubts(self) -> list[str]:
@@ -124,6 +136,7 @@ class Rules:
 
 
 def rules_path(name: str) -> Path:
+    """The file of a set of our rules, or else the user's path."""
     path = SHIPPED.get(name.lower(), Path(name))
     if not path.suffix and not path.exists():
         raise unknown("rules file", name, SHIPPED)
@@ -132,7 +145,7 @@ def rules_path(name: str) -> Path:
 
 def load_rules(name: str, class_names: Sequence[str]) -> Rules:
     """A rules file of ours by name, or the user's by path."""
-    content = read_yaml(path := rules_path(name))
+    content = read_yaml(path := rules_path(name), as_text=True)
     try:
         return Rules(content, class_names)
     except UserError as error:

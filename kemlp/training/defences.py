@@ -4,9 +4,8 @@ from dataclasses import dataclass, fields
 from typing import Literal, get_args
 
 from robustlab.runtime.errors import require
-from robustlab.training.adversary import Adversary
-from robustlab.training.classifier import Training
-from robustlab.training.schedule import Schedule
+from robustlab.training.adversary import Adversary, usual_step
+from robustlab.training.settings import Schedule, Training
 
 Name = Literal["plain", "adv-4", "adv-8", "adv-16", "adv-32", "doa-5", "doa-7"]
 NAMES = get_args(Name)
@@ -35,6 +34,6 @@ class Defence(Schedule):
         if kind == "doa":
             return Training(**schedule, objective="doa", occlusion=int(size))
         eps = int(size) / 255
-        step = max(Adversary(eps, self.attack_steps).step_at(1), 1 / 255)
+        step = max(usual_step(eps, self.attack_steps), 1 / 255)
         adversary = Adversary(eps, self.attack_steps, step, ramp=0.5 if int(size) > 8 else 0)
         return Training(**schedule, objective="pgd", adversary=adversary)

@@ -6,14 +6,20 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Kind:
-    """Attributes:
-    function: Its module in this package, and its name there.
-    largest_eps: Anything above this is surely in the wrong unit.
-    search: `full` attacks keep strengthening an image for their whole budget; `boundary` ones stop once they fool
-        their model; `none` looks at no model.
-    joint: Whether it makes one pattern for all images.
-    combines: Whether it uses all of a pipeline's surrogates itself.
-    images: The subset of the test data that it is meant for.
+    """What the engine needs to know about an attack.
+
+    Attributes:
+        function: Its module in this package, and its name there.
+        largest_eps: Anything above this is surely in the wrong unit.
+        search: `full` attacks keep strengthening an image for their whole budget; `boundary` ones stop once they fool
+            their model; `none` looks at no model.
+        joint: Whether it makes one pattern for all images.
+        combines: Whether it uses all of a pipeline's surrogates itself.
+        thorough: Whether it is strong enough for its figure to be called a worst case.
+        black_box: Whether it uses no gradients.
+        targets: Whether it takes a `target` class.
+        minimal: Whether it looks for each image's nearest misclassified point, rather than keeping to a budget.
+        images: The subset of the test data that it is meant for.
     """
 
     function: str
@@ -21,27 +27,35 @@ class Kind:
     search: Literal["full", "boundary", "none"] = "full"
     joint: bool = False
     combines: bool = False
+    thorough: bool = False
+    black_box: bool = False
+    targets: bool = True
+    minimal: bool = False
     images: str | None = None
 
 
 ATTACKS = {
-    "clean": Kind("clean:clean", search="none"),
+    "clean": Kind("clean:clean", search="none", targets=False),
     "fgsm": Kind("norms.pgd:fgsm"),
     "ifgsm": Kind("norms.pgd:ifgsm"),
     "pgd": Kind("norms.pgd:pgd"),
     "apgd": Kind("norms.apgd:apgd"),
     "cw": Kind("norms.carlini_wagner:cw", search="boundary"),
-    "square": Kind("norms.square:square"),
-    "autoattack": Kind("norms.autoattack:autoattack", search="boundary"),
-    "strong": Kind("norms.strong:strong", search="boundary", combines=True),
+    "fab": Kind("norms.fab:fab", search="boundary"),
+    "square": Kind("norms.square:square", black_box=True),
+    "rays": Kind("norms.rays:rays", search="boundary", black_box=True),
+    "autoattack": Kind("norms.autoattack:autoattack", search="boundary", thorough=True, targets=False),
+    "distance": Kind("norms.distance:distance", search="boundary", minimal=True),
+    "strong": Kind("norms.strong:strong", search="boundary", combines=True, thorough=True),
     "fog": Kind("unforeseen.fog:fog", largest_eps=32),
     "snow": Kind("unforeseen.snow:snow", largest_eps=32),
     "jpeg": Kind("unforeseen.jpeg:jpeg", largest_eps=4),
     "gabor": Kind("unforeseen.gabor:gabor"),
     "elastic": Kind("unforeseen.elastic:elastic", largest_eps=64),
     "occlusion": Kind("patches.occlusion:occlusion"),
-    "sticker": Kind("patches.sticker:sticker", search="none", images="us-stop-signs"),
+    "sticker": Kind("patches.sticker:sticker", search="none", targets=False, images="us-stop-signs"),
     "optimised-sticker": Kind("patches.sticker:optimised_sticker", joint=True),
-    "corruption": Kind("corruptions:corruption", search="none"),
+    "corruption": Kind("corruptions:corruption", search="none", targets=False),
 }
-TORCHATTACKS = Kind("core.adapter:torchattack", search="boundary")
+TORCHATTACKS = Kind("core.adapter:torchattack", search="boundary", targets=False)
+BUDGETED = Kind("norms.budgeted:budgeted", search="boundary")

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
 from robustlab.runtime.errors import require
+from robustlab.runtime.lightning import pl, require_our_package
 
 
 def _frozen_layers(model: nn.Module) -> Iterable[nn.Module]:
@@ -24,11 +24,17 @@ class FrozenFrontCheck(pl.Callback):
 
     Args:
         front: Picks the frozen modules out of the LightningModule; by default, those whose weights need no gradient.
+
+    Example:
+        >>> L.Trainer(callbacks=[robustlab.FrozenFrontCheck()]).fit(module, datamodule=data)
     """
 
     def __init__(self, front: Callable[[Any], Iterable[nn.Module]] = _frozen_layers) -> None:
         self.front = front
         self._first: dict[str, Tensor] = {}
+
+    def setup(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
+        require_our_package(trainer)
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         front = {part for module in self.front(pl_module) for part in module.modules()}

@@ -2,24 +2,13 @@
 
 import gc
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
 from robustlab.cli.usage import USAGE, usage
-from robustlab.runtime.errors import UserError, unknown
-
-
-@contextmanager
-def one_line_errors() -> Iterator[None]:
-    try:
-        yield
-    except (UserError, OSError) as error:
-        print(f"error: {' '.join(str(error).split())}", file=sys.stderr)
-        sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
+from robustlab.runtime.commands import one_line_errors
+from robustlab.runtime.errors import unknown
+from robustlab.runtime.memory import keep_freed_memory
 
 
 def _imported(name: str) -> ModuleType:
@@ -35,11 +24,13 @@ def _imported(name: str) -> ModuleType:
 
 
 def main(argv: list[str] | None = None) -> None:
+    """Run a command, such as `["train", "my-recipe.yaml"]`; by default the one that the process was given."""
     verb, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
     with one_line_errors():
         if verb in ("-h", "--help") or (verb in USAGE and rest in (["-h"], ["--help"])):
             print(usage(verb))
         elif verb in USAGE:
+            keep_freed_memory()
             _imported(f"robustlab.cli.{verb}").main(rest)
         else:
             raise unknown("command", verb, USAGE)

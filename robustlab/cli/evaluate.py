@@ -1,71 +1,62 @@
 """`robustlab evaluate`."""
 
-import json
-from dataclasses import asdict
-from importlib.metadata import version
-from itertools import count
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from robustlab.cli.flags import start
-from robustlab.cli.opening import open_checkpoint
+from robustlab.cli.imports import add_import_flag, import_named
 from robustlab.evaluation.settings import Settings
-from robustlab.runs.reporting import identity, score
-from robustlab.runs.tracking import Tracker, tracked_here
+from robustlab.models.outside import Architecture
+from robustlab.runs.devices import TrainerOptions
+from robustlab.runs.evaluating import evaluate_run
+from robustlab.runs.opening import Images, record_of
+from robustlab.runs.options import Parser, peek, require_values
+from robustlab.runs.tracking import WandbOptions
 from robustlab.runtime.errors import require
-from robustlab.runtime.files import claim, contents, file_hash, write_text
-from robustlab.runtime.progress import is_first_process
-from robustlab.runtime.ranks import broadcast
 
 
-def _folder(given: Path | None, home: Path, name: str, request: dict[str, Any]) -> Path:
-    """Earlier results are never replaced. An unfinished evaluation with the same request is continued."""
+def _parser() -> Parser:
+    parser = Parser("evaluate RUN_DIR|FILE|HUB:NAME")
+    parser.add_argument("--battery", help="A battery's name or file; by default the one that the run closed with.")
+    parser.add_argument("--attack", action="append", metavar="SPEC", help="Such as pgd:eps=8/255. May be repeated.")
+    parser.add_argument("--threat", help="For --attack; adaptive by default.")
+    parser.add_argument("--out", type=Path | None, help="By default a new folder under the run's evaluations/.")
+    parser.add_argument(
+        "--surrogate", help="A differentiable imitation to search through: a model, or a registered name."
+    )
+    parser.add_class_arguments(Images, instantiate=False)
+    parser.add_class_arguments(Architecture, instantiate=False, skip={"mean", "std", "trust"})
+    parser.add_argument("--mean", type=float, nargs="+", help="What the network expects subtracted; 0 if nothing.")
+    parser.add_argument("--std", type=float, nargs="+", help="What it expects divided out; 1 if nothing.")
+    parser.add_argument("--trust", action="store_true", help="Open a file even though that can run its author's code.")
+    parser.add_class_arguments(Settings, instantiate=False)
+    parser.add_argument("--trainer", type=TrainerOptions)
+    parser.add_argument("--wandb", type=WandbOptions)
+    add_import_flag(parser)
+    return parser
 
-    def same(folder: Path) -> bool:
-        return (folder / "request.json").exists() and json.loads((folder / "request.json").read_text()) == request
 
-    def unfinished(folder: Path) -> bool:
-        return not (folder / "report.html").exists()
-
-    if given:
-        require(not contents(given) or same(given), f"{given} already holds other results; choose another --out")
-        return given
-    folders = (home / "evaluations" / f"{name}-{number}" for number in count(1))
-    return next(folder for folder in folders if not folder.exists() or (same(folder) and unfinished(folder)))
+def parse(source: str, argv: list[str]) -> dict[str, Any]:
+    """The arguments for `evaluate_run`. Only those that were typed, so that the run's record holds for the rest."""
+    import_named(argv)
+    parser, typed = _parser(), {word.partition("=")[0].removeprefix("--") for word in argv if word.startswith("--")}
+    name = next(reversed(peek(argv, "--data.name")), "folder" if "images" in typed else None)
+    if not name:
+        outside = Architecture(next(iter(peek(argv, "--network")), None), trust="trust" in typed)
+        name = record_of(source, outside).get("data", {}).get("name")
+    if name or not {"-h", "--help"} & set(argv):
+        parser.add_data(name)
+    flags = parser.parse_args(argv)
+    for kind, values in (Settings, flags), (TrainerOptions, flags.trainer), (WandbOptions, flags.wandb):
+        require_values(kind, values or {})
+    flags = parser.instantiate(flags)
+    names = [field.name for kind in (Images, Architecture, Settings) for field in fields(kind)]
+    arguments = {name: flags[name] for name in [*names, "battery", "threat", "out", "surrogate"] if name in typed}
+    data = {key: value for key, value in flags.data.items() if f"data.{key}" in typed}
+    return arguments | {"attacks": flags.attack, "data": data, "trainer": flags.trainer, "wandb": flags.wandb}
 
 
 def main(argv: list[str]) -> None:
-    require(argv and not argv[0].startswith("-"), "name a run folder or a checkpoint first; see --help")
-    start(argv)
-    source, data, flags = open_checkpoint(Path(argv[0]), argv[1:])
-    settings = Settings.among(flags)
-    masks = [entry.spec.options.get("mask") for entry in flags.entries]
-    about = identity(source, data)
-    request = about | {"version": version("robustlab"), "entries": [e.plain() for e in flags.entries]}
-    request |= {"settings": asdict(settings) | {"batch_size": None}, "model": source.model.config}
-    request = json.loads(json.dumps(request | {"masks": [file_hash(mask) for mask in masks if mask]}))
-    flags.trainer.placement()
-    home, out = source.path.parent, Path()
-    if is_first_process():
-        name = Path(flags.battery).stem if flags.battery else "attacks" if flags.attack else "again"
-        lock = claim(out := _folder(flags.out, home, name, request))
-        write_text(out / "request.json", json.dumps(request))
-    device = flags.trainer.launch()
-    out = broadcast(out)
-    tracker = Tracker(home if tracked_here(home) else out, flags.wandb)
-    prefix = f"evaluation-{out.resolve().name}"
-    score(
-        source,
-        data,
-        flags.entries,
-        settings,
-        out=out,
-        options=flags.trainer,
-        device=device,
-        tracker=tracker,
-        prefix=prefix,
-        about=about,
-    )
-    tracker.finish(source.path)
-    if is_first_process():
-        lock.release()
+    """Parse the flags, and evaluate."""
+    require(argv and not argv[0].startswith("-"), "name a run folder, a checkpoint or a hub's model first; see --help")
+    evaluate_run(argv[0], **parse(argv[0], argv[1:]))

@@ -1,38 +1,32 @@
 """The short help."""
 
-import argparse
 import textwrap
-from typing import NoReturn
 
 from robustlab.attacks.table import ATTACKS
 from robustlab.evaluation import BATTERIES, THREATS
 from robustlab.runs.recipes import shipped_recipes
-from robustlab.runtime.errors import UserError
 
 USAGE = {
     "train": """robustlab train [RECIPE | FILE.yaml] [--data.root DIR] [--out DIR] [--seed N] [--resume]
                 [--trainer.devices N]
-    Train a study, attack it and print the table. The default recipe is kemlp/demo.
+    Train a study, attack it and print the table. The default recipe is the first demo below.
     Any field of a recipe is a flag; 'robustlab train RECIPE --help' lists them.""",
-    "evaluate": """robustlab evaluate RUN_DIR|FILE.ckpt [--battery NAME|FILE.yaml] [--attack SPEC]... [--threat NAME]
-                   [--data.root DIR] [--limit N] [--out DIR] [--trainer.devices N]
-    Attack a checkpoint. A SPEC is NAME:key=value,... such as pgd:eps=8/255,steps=1000.
+    "evaluate": """robustlab evaluate RUN_DIR|FILE|HUB:NAME [--battery NAME|FILE.yaml] [--attack SPEC]...
+                   [--threat NAME] [--data.root DIR] [--limit N] [--out DIR] [--trainer.devices N]
+    Attack a run, a checkpoint, or a model from timm:, hf:, torchvision: or robustbench:.
+    A SPEC is NAME:key=value,... such as pgd:eps=8/255,steps=1000.
     'robustlab evaluate RUN_DIR --help' lists every flag.""",
     "predict": """robustlab predict RUN_DIR|FILE.ckpt IMAGE... [--json]
-    Classify images, or folders of them, and say which rules agreed with the main model or overruled it.""",
-    "compare": """robustlab compare RUN_DIR... [--format html|markdown|latex|csv] [--out FILE]
-    Set runs or evaluations side by side. Runs that differ only in --seed become a mean and an interval.""",
+    Classify images, or folders of them, and for a pipeline give the reasons.""",
+    "compare": """robustlab compare RUN_DIR... [--format html|markdown|latex|csv] [--out FILE] [--names NAME...]
+                  [--rename OLD=NEW...]
+    Set runs or evaluations side by side, and test each against the first.
+    Runs that differ only in --seed become a mean and an interval.""",
 }
 
 
-class PlainParser(argparse.ArgumentParser):
-    """For the verbs with few flags. Reports bad input as one line."""
-
-    def error(self, message: str) -> NoReturn:
-        raise UserError(message)
-
-
 def usage(verb: str) -> str:
+    """The short help for one verb, or for all of them."""
     lists = {
         "recipes": shipped_recipes(),
         "batteries": BATTERIES,

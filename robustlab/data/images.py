@@ -12,34 +12,57 @@ from torch import Tensor
 
 from robustlab.runtime.errors import UserError, require
 
-SUFFIXES = ".png", ".jpg", ".jpeg", ".ppm", ".pgm", ".bmp", ".tif", ".tiff", ".webp"
+SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".jp2"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+)
 MAX_PIXELS = 64_000_000
 
 
-def image_files(folder: Path) -> list[Path]:
-    """Every image below `folder`, in a fixed order, without hidden files and folders."""
+def image_files(folder: Path, others: list[Path] | None = None) -> list[Path]:
+    """Every image below `folder`, in a fixed order. Hidden names are skipped, and other files are added to `others`."""
     found = []
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if entry.name.startswith("."):
             continue
         if entry.is_dir(follow_symlinks=False):
-            found += image_files(folder / entry.name)
+            found += image_files(folder / entry.name, others)
         elif entry.name.lower().endswith(SUFFIXES):
             found.append(folder / entry.name)
+        elif others is not None:
+            others.append(folder / entry.name)
     return found
 
 
+def _rgb(image: Image.Image, path: Path) -> np.ndarray:
+    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
+        raise UserError(f"{path}: its pixels are 32-bit numbers, whose range is unknown; save it with 8 or 16 bits")
+    if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip
+        levels = np.asarray(image)
+        require(not 0 < levels.max() < 256, f"{path}: it has 16 bits but no value above 255; save it with 8 bits")
+        return np.repeat((levels >> 8).astype(np.uint8)[..., None], 3, axis=2)
+    if image.has_transparency_data:
+        for shade in "white", "black":  # black is for a drawing that is itself white
+            shown = np.array(Image.alpha_composite(Image.new("RGBA", image.size, shade), image.convert("RGBA")))[
+                ..., :3
+            ]
+            if shown.min() < 250:
+                break
+        return np.ascontiguousarray(shown)
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
 def read_image(path: Path) -> np.ndarray:
-    """Height x width x RGB, as uint8."""
+    """Height x width x RGB, as uint8. What is transparent is shown on white."""
     require(path.is_file(), f"{path}: no such image")
     try:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             ImageOps.exif_transpose(image, in_place=True)
-            if image.mode.startswith("I"):  # 16-bit grey, which Pillow's conversion would clip
-                return np.repeat((np.asarray(image) >> 8).astype(np.uint8)[..., None], 3, axis=2)
-            return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+            return _rgb(image, path)
+    except UserError:
+        raise
     except Image.DecompressionBombError:
         raise UserError(f"{path}: an image may have at most {MAX_PIXELS:,} pixels") from None
     except (OSError, ValueError, SyntaxError):
@@ -69,8 +92,10 @@ def fit_image(image: np.ndarray, shape: Sequence[int]) -> np.ndarray:
 
 
 def as_float(images: Tensor) -> Tensor:
+    """As float32 in [0, 1]."""
     return images.float().div_(255) if images.dtype == torch.uint8 else images.float()
 
 
 def as_bytes(images: Tensor) -> Tensor:
+    """As uint8, rounded."""
     return images if images.dtype == torch.uint8 else (images.detach() * 255).round_().clamp_(0, 255).to(torch.uint8)

@@ -14,15 +14,28 @@ from torch import Tensor
 from robustlab.runtime.errors import require
 
 CHUNK_BYTES = 8 << 20
+IMAGE_KEYS = "pixel_values", "images", "image", "img", "inputs", "input", "x"
+LABEL_KEYS = "labels", "label", "targets", "target", "y"
 
 
 @dataclass(frozen=True)
 class Split:
-    """Images (NCHW; uint8, or floats in [0, 1]) with their class numbers."""
+    """Images with their class numbers: a DataModule's `train`, `val` or `test`.
+
+    Attributes:
+        images: NCHW; uint8, or floats in [0, 1].
+        labels: One class number for each image.
+        tracks: Where it is known, a number for each image that the frames of one physical object share.
+
+    Example:
+        >>> sample = data.test[data.test.sample(100)]
+        >>> robustlab.evaluate(model, (sample.images, sample.labels), ["clean"])
+    """
 
     images: Tensor
     labels: Tensor
     mapping: mmap.mmap | None = field(default=None, repr=False, compare=False)
+    tracks: Tensor | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def mapped(cls, file: IO[bytes], shape: Sequence[int], dtype: torch.dtype, labels: Tensor) -> "Split":
@@ -35,7 +48,7 @@ class Split:
             return cls(images.view(len(labels), *shape), labels, mapping)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Split, (self.images, self.labels)
+        return Split, (self.images, self.labels, None, self.tracks)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -43,18 +56,26 @@ class Split:
     def __getitem__(self, index: Tensor | slice) -> "Split":
         if self.mapping and not self.images._version and hasattr(mmap, "MADV_DONTNEED"):
             self.mapping.madvise(mmap.MADV_DONTNEED)  # hand back the pages read so far, none of which was changed
-        return Split(self.images[index], self.labels[index], self.mapping if isinstance(index, slice) else None)
+        mapping, tracks = self.mapping if isinstance(index, slice) else None, self.tracks
+        return Split(self.images[index], self.labels[index], mapping, None if tracks is None else tracks[index])
 
     def chunks(self) -> Iterator["Split"]:
+        """The split in order, a few megabytes at a time."""
         size = max(CHUNK_BYTES * len(self) // max(self.images.nbytes, 1), 1)
         return (self[first : first + size] for first in range(0, len(self), size))
 
     @classmethod
     def join(cls, parts: list["Split"]) -> "Split":
+        """The parts one after another. An image whose track is not known counts as a track by itself."""
         require(parts, "there are no images")
-        return cls(torch.cat([part.images for part in parts]), torch.cat([part.labels for part in parts]))
+        images, labels, tracks = torch.cat([p.images for p in parts]), torch.cat([p.labels for p in parts]), None
+        if any(part.tracks is not None for part in parts):
+            own = (torch.arange(len(part)) if part.tracks is None else part.tracks for part in parts)
+            tracks = torch.cat([numbers * len(parts) + place for place, numbers in enumerate(own)])
+        return cls(images, labels, None, tracks)
 
     def to(self, device: torch.device | str) -> "Split":
+        """The images and labels on that device."""
         return Split(self.images.to(device), self.labels.to(device))
 
     def sample(self, limit: int | None, seed: int = 0) -> Tensor:
@@ -70,10 +91,22 @@ class Split:
         return torch.from_numpy(np.sort(turn.argsort(kind="stable")[:limit]))
 
     def digest(self) -> str:
+        """A SHA-256 of the pixels and labels."""
         digest = hashlib.sha256()
         for tensor in chain((chunk.images for chunk in self.chunks()), [self.labels]):
             digest.update(tensor.detach().cpu().contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def unpack(batch: Any) -> tuple[Tensor, Tensor]:
+    """The images and labels of a loader's batch, which is (images, labels, ...) or a dict with the usual keys."""
+    if isinstance(batch, Mapping):
+        found = [next((batch[key] for key in keys if key in batch), None) for keys in (IMAGE_KEYS, LABEL_KEYS)]
+        wanted = f"one of {', '.join(IMAGE_KEYS)} and one of {', '.join(LABEL_KEYS)}"
+        require(all(part is not None for part in found), f"a dict batch needs {wanted}, not {list(batch)}")
+        batch = found
+    require(isinstance(batch, Sequence) and len(batch) >= 2, "expected (images, labels), or batches of them")
+    return torch.as_tensor(batch[0]), torch.as_tensor(batch[1])
 
 
 def title_of(described: Mapping[str, Any]) -> str:
@@ -91,7 +124,8 @@ class Data(Protocol):
     subsets: dict[str, Split]
     """Named held-out images that some attacks are meant for, such as `us-stop-signs`."""
 
-    def setup(self, stage: str | None = None) -> None: ...
+    def setup(self, stage: str | None = None) -> None:
+        """Read the images."""
 
     def describe(self) -> dict[str, Any]:
         """Plain values recorded with every result: `name`, `synthetic`, `counts` and any `note`."""

@@ -7,14 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from robustlab.attacks.core.checks import is_right
-from robustlab.attacks.core.engine import PROBE, Prepared, usual_batch_size
 from robustlab.attacks.core.guard import isolated
 from robustlab.attacks.core.spec import parse
 from robustlab.attacks.core.victim import Ledger
+from robustlab.attacks.engine import usual_batch_size
+from robustlab.attacks.prepared import PROBE, Prepared
 from robustlab.data.images import as_float
 from robustlab.data.split import Split
 from robustlab.runtime.progress import bar
-from robustlab.runtime.ranks import gather, process_rank
+from robustlab.runtime.ranks import gather_rows, process_rank
 
 
 def in_batches(title: str, data: Split, device: torch.device) -> Iterator[tuple[Tensor, Tensor]]:
@@ -25,19 +26,26 @@ def in_batches(title: str, data: Split, device: torch.device) -> Iterator[tuple[
         yield as_float(batch.images), batch.labels
 
 
-def _each_batch(title: str, data: Split, device: torch.device, work: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+def own_share(data: Split) -> slice:
+    """This process's part of `data`. The parts follow each other by rank."""
     rank, processes = process_rank()
-    share = data[len(data) * rank // processes : len(data) * (rank + 1) // processes]
-    mine = [work(*batch).cpu() for batch in in_batches(title, share, device)]
-    return torch.cat([part for parts in gather(mine) for part in parts])
+    return slice(len(data) * rank // processes, len(data) * (rank + 1) // processes)
+
+
+def _each_batch(title: str, data: Split, device: torch.device, work: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    mine = [work(*batch).cpu() for batch in in_batches(title, data[own_share(data)], device)]
+    parts = gather_rows(torch.cat(mine) if mine else None)
+    return parts[0] if len(parts) == 1 else torch.cat(parts)
 
 
 def outputs(model: nn.Module, data: Split, device: torch.device) -> Tensor:
+    """What the model returns for each image."""
     with isolated(model.to(device), device, 0), torch.no_grad():
         return _each_batch("predicting", data, device, lambda images, _: model(images))
 
 
 def accuracy(model: nn.Module, data: Split, device: torch.device) -> float:
+    """The share of the images that the model classifies rightly."""
     return int(is_right(outputs(model, data, device), data.labels).sum()) / len(data)
 
 

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-import torch
-
-from robustlab.attacks.core.engine import CALLS, usual_batch_size
-from robustlab.data.split import Split
+from robustlab.attacks.prepared import CALLS
 from robustlab.runtime.errors import require
 
 
@@ -18,7 +15,7 @@ class Settings:
         seed: For that sample and for the attacks.
         batch_size: Images attacked at once on each device; by default chosen from the device and the image size.
         pi: The weight of robust accuracy in weighted robust accuracy.
-        calls: Passes per image that an adaptive search may spend on a costly pipeline, such as GrabCut's.
+        calls: Passes per image that an adaptive search may spend on a costly pipeline.
         save_images: Keep every attacked image, not just a few.
     """
 
@@ -37,8 +34,5 @@ class Settings:
 
     @staticmethod
     def among(options: object) -> "Settings":
-        """Out of something that holds other options too."""
+        """The settings out of an object that holds other options too."""
         return Settings(**{field.name: getattr(options, field.name) for field in fields(Settings)})
-
-    def batch_size_for(self, data: Split, device: torch.device) -> int:
-        return self.batch_size or usual_batch_size(data.images, device)

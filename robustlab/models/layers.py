@@ -1,8 +1,60 @@
-"""What counts as a layer."""
+"""A network's modules and layers, in the order that data flow through them."""
 
-from torch import nn
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import torch
+from torch import fx, nn
+
+from robustlab.runtime.errors import FOREIGN_FAULTS
 
 
-def layers_of(model: nn.Module) -> dict[str, nn.Module]:
-    """Every convolution and linear layer by name, in the order that they were registered."""
-    return {name: module for name, module in model.named_modules() if isinstance(module, nn.Conv2d | nn.Linear)}
+class _Listing(fx.Tracer):
+    def __init__(self, called: list[nn.Module]) -> None:
+        super().__init__()
+        self.called = called
+
+    def call_module(self, module: nn.Module, forward: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        self.called.append(module)
+        return super().call_module(module, forward, args, kwargs)
+
+
+def _calls(network: nn.Module) -> list[nn.Module]:
+    """The modules that a forward pass calls: a real pass if the input's shape is known, and else a traced one."""
+    called: list[nn.Module] = []
+    shape = next((m.input_shape for m in (network, *network.children()) if hasattr(m, "input_shape")), None)
+    with ExitStack() as stack, suppress(*FOREIGN_FAULTS), torch.no_grad():
+        if shape is None:
+            _Listing(called).trace(network)
+            return called
+        for module in network.modules():
+            stack.enter_context(module.register_forward_pre_hook(lambda module, _: called.append(module)))
+            stack.callback(setattr, module, "training", module.training)
+            module.training = False
+        network(next(network.parameters()).new_zeros(2, *shape))  # type: ignore[misc]
+        return called
+    return []
+
+
+def modules_of(network: nn.Module) -> dict[str, nn.Module]:
+    """Every module by name, in the order that they are first called, and a container before what it holds.
+
+    One that is never called follows the module registered before it. So do all, if the network cannot be run or traced.
+    """
+    first = {module: place for place, module in reversed(list(enumerate(_calls(network))))}
+    places, place = {}, -1
+    for name, module in network.named_modules():
+        place = min((first[part] for part in module.modules() if part in first), default=place) if name else -1
+        places[name] = place
+    return dict(sorted(network.named_modules(), key=lambda item: places[item[0]]))
+
+
+def is_layer(module: nn.Module) -> bool:
+    """Whether it is a convolution or a linear layer, which are what the subnetwork study counts."""
+    return isinstance(module, nn.Conv2d | nn.Linear)
+
+
+def layers_of(network: nn.Module) -> dict[str, nn.Module]:
+    """Every convolution and linear layer by name, from the input to the output."""
+    return {name: module for name, module in modules_of(network).items() if is_layer(module)}

@@ -8,6 +8,7 @@ from robustlab.report.tables import Table
 
 
 def percent(value: float | None) -> str:
+    """A fraction in percent, to two places."""
     return "" if value is None else f"{100 * value:.2f}"
 
 
@@ -17,12 +18,17 @@ def _figures(row: Row) -> list[str]:
 
 
 def describe_data(results: Results) -> str:
+    """The name of the data set that was scored."""
     return title_of(results.about.get("data", {}))
 
 
 def accuracy_table(results: Results) -> Table:
+    """Every row but those of `distance`. The `reliable` column appears if any figure is in doubt."""
     paper = any(row["paper"] is not None for row in results.rows)
+    targeted = any("success_rate" in row for row in results.rows)
+    doubted = not all(row["reliable"] for row in results.rows)
     header = ["attack", "threat", "model", "n", "clean", "robust", "95% interval", "weighted", *["paper"] * paper]
+    header += ["target reached"] * targeted + ["reliable"] * doubted
     rows = [
         [
             row["attack"],
@@ -31,30 +37,55 @@ def accuracy_table(results: Results) -> Table:
             *_figures(row),
             percent(row["weighted"]),
             *[percent(row["paper"])] * paper,
+            *[percent(row.get("success_rate"))] * targeted,
+            *["yes" if row["reliable"] else "NO"] * doubted,
         ]
         for row in results.rows
+        if "curve" not in row
     ]
     return Table(f"Accuracy in % on {describe_data(results)}", header, rows)
 
 
+def distance_table(results: Results) -> Table:
+    """The rows of the `distance` attack."""
+
+    def size(value: float | None, norm: str) -> str:
+        return "none found" if value is None else f"{255 * value:.4g}/255" if norm == "linf" else f"{value:.4g}"
+
+    rows = [
+        [
+            *(row[name] for name in ("attack", "model", "norm")),
+            *(str(row["n"]), percent(row["clean"]), size(row["median_distance"], row["norm"])),
+            " to ".join(size(bound, row["norm"]) for bound in row["median_interval"]),
+            *(percent(row["curve"][-1][1]), "yes" if row["reliable"] else "NO"),
+        ]
+        for row in results.rows
+        if "curve" in row
+    ]
+    header = ["attack", "model", "norm", "n", "clean", "median distance", "95% interval", "not broken", "reliable"]
+    return Table(f"Least perturbations on {describe_data(results)}", header, rows)
+
+
 def worst_case_table(results: Results) -> Table:
-    """Only for models that met an adaptive attack within a budget, and over all attacks."""
+    """The worst cases, for the models and budgets that met `strong` or `autoattack`. Without any, it has no rows."""
+    claimed = sorted((row for row in results.worst_case if row["adaptive"]), key=lambda row: row["budget"] == "all")
     rows = [
         [
             row["budget"] + ("" if row["images"] == "test" else f" ({row['images']})"),
             row["model"],
             *_figures(row),
             str(len(row["attacks"])),
-            "no" if not row["adaptive"] else "some" if row["budget"] == "all" else "yes",
+            "yes" if row["reliable"] else "NO",
         ]
-        for row in sorted(results.worst_case, key=lambda row: row["budget"] == "all")
-        if row["adaptive"] or (row["budget"] == "all" and len(row["attacks"]) > 1)
+        for row in claimed
     ]
-    header = ["budget", "model", "n", "clean", "robust", "95% interval", "attacks", "adaptive"]
+    header = ["budget", "model", "n", "clean", "robust", "95% interval", "attacks", "reliable"]
     return Table("Worst case per image, in %", header, rows)
 
 
 def panel_tables(results: Results) -> list[Table]:
+    """The model's own tables."""
+
     def cell(value: Any) -> str:
         return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
 

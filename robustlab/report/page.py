@@ -7,8 +7,9 @@ from pathlib import Path
 from PIL import Image
 
 from robustlab.evaluation.results import Results
-from robustlab.report.layout import accuracy_table, describe_data, panel_tables, worst_case_table
-from robustlab.report.pictures import galleries, plots
+from robustlab.report.gallery import galleries
+from robustlab.report.layout import accuracy_table, describe_data, distance_table, panel_tables, worst_case_table
+from robustlab.report.pictures import figures, plots, save_figure
 from robustlab.report.tables import html_text
 from robustlab.runtime.files import write_text
 
@@ -19,6 +20,10 @@ def _inline(picture: Image.Image) -> str:
 
 
 def save_page(results: Results, folder: Path, title: str) -> None:
+    """Write `report.html`, and beside it each of our plots as a PDF."""
+    drawn = figures(results)
+    for name, figure in drawn.items():
+        save_figure(figure, folder / f"{name.lower().replace(',', '').replace(' ', '-')}.pdf")
     page = html_text(
         "report.html",
         inline=_inline,
@@ -27,8 +32,9 @@ def save_page(results: Results, folder: Path, title: str) -> None:
         results=results,
         worst=worst_case_table(results),
         accuracy=accuracy_table(results),
+        distances=distance_table(results),
         panels=panel_tables(results),
-        plots=plots(results),
+        plots=plots(results, drawn),
         galleries=galleries(results),
     )
     write_text(folder / "report.html", page)

@@ -1,4 +1,4 @@
-"""The plot and the gallery that the HTML page and W&B share."""
+"""The plots that the HTML page and W&B share."""
 
 import io
 from collections import defaultdict
@@ -7,25 +7,22 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
 from PIL import Image
-from torch import Tensor
-from torchvision.utils import make_grid
 
-from robustlab.data.images import as_bytes
+from robustlab.data.split import title_of
 from robustlab.evaluation.results import Results
 from robustlab.runtime.files import atomic
 
-MOST_GALLERIES = 24
 
-
-def _accuracy_against_eps(results: Results) -> Image.Image | None:
+def _accuracy_against_eps(results: Results) -> Figure | None:
     """The least accuracy at each L-inf eps, for each model and threat; nothing if there is no curve to draw."""
     curves: dict[tuple[str, str], dict[float, float]] = defaultdict(dict)
     for row in results.rows:
-        if row["norm"] == "linf" and row["eps"] and row["images"] == "test":
+        if row["norm"] == "linf" and row["eps"] and row["images"] == "test" and "target" not in row:
             curve, eps = curves[row["model"], row["threat"]], round(255 * row["eps"], 2)
             curve[eps] = min(curve.get(eps, 100), 100 * row["robust"])
     if not any(len(curve) > 1 for curve in curves.values()):
@@ -42,34 +39,53 @@ def _accuracy_against_eps(results: Results) -> Image.Image | None:
     axes.set(xlabel="L-inf eps, in 255ths", ylabel="accuracy, %", ylim=(-3, 103))
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", title="model, threat", frameon=False, fontsize=9)
-    figure.savefig(file := io.BytesIO(), format="png", dpi=150)
-    return Image.open(file)
+    return figure
 
 
-def plots(results: Results) -> dict[str, Image.Image]:
-    """By title: ours, and those that the study drew."""
-    ours = _accuracy_against_eps(results)
-    theirs = {path.stem.replace("-", " ").capitalize(): Image.open(path) for path in results.plots}
-    return ({"Accuracy against eps": ours} if ours else {}) | theirs
+def _distance_curves(results: Results, norm: str) -> Figure:
+    figure, scale = Figure(figsize=(7, 3.6), layout="constrained"), 255 if norm == "linf" else 1
+    axes = figure.subplots()
+    for row in (row for row in results.rows if "curve" in row and row["norm"] == norm):
+        eps, accuracy, low, high = np.array(row["curve"]).T * [[scale], [100], [100], [100]]
+        label = f"{row['model']}, {row['attack']}".replace("$", r"\$")
+        (line,) = axes.step(eps, accuracy, where="post", label=label)
+        axes.fill_between(eps, low, high, step="post", color=line.get_color(), alpha=0.2, linewidth=0)
+    axes.set(xlabel=f"{norm} eps{', in 255ths' * (scale > 1)}", ylabel="accuracy, %, with its 95% band", ylim=(-3, 103))
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False, fontsize=9)
+    return figure
 
 
-def _strip(rows: list[Tensor]) -> Image.Image:
-    images = torch.cat([row if row.shape[1] == 3 else row.mean(1, keepdim=True).expand(-1, 3, -1, -1) for row in rows])
-    return Image.fromarray(as_bytes(make_grid(images, len(rows[0]), pad_value=1)).permute(1, 2, 0).numpy())
+def figures(results: Results) -> dict[str, Figure]:
+    """The plots that the rows allow, by title."""
+    found = {"Accuracy against eps": figure} if (figure := _accuracy_against_eps(results)) else {}
+    norms = dict.fromkeys(row["norm"] for row in results.rows if "curve" in row)
+    found |= {f"Accuracy against {norm} distance": _distance_curves(results, norm) for norm in norms}
+    for figure in found.values():
+        figure.suptitle(title_of(results.about.get("data", {})), fontsize=10)
+    return found
 
 
-def galleries(results: Results) -> dict[str, Image.Image]:
-    """By attack: clean images above the same images attacked, above any views of those."""
-    changed = [(key, pair) for key, pair in results.examples.items() if not torch.equal(*pair[:2])]
-    changed.sort(key=lambda item: (item[0][1] != "adaptive", item[0][1].startswith("transfer")))
-    return {f"{attack} ({threat})": _strip(list(pair)) for (attack, threat), pair in changed[:MOST_GALLERIES]}
+def plots(results: Results, drawn: dict[str, Figure] | None = None) -> dict[str, Image.Image]:
+    """As pictures, by title: those `figures`, and the plots that the model's study drew."""
+    pictures = {}
+    for title, figure in (figures(results) if drawn is None else drawn).items():
+        figure.savefig(file := io.BytesIO(), format="png", dpi=150)
+        pictures[title] = Image.open(file)
+    return pictures | {path.stem.replace("-", " ").capitalize(): Image.open(path) for path in results.plots}
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """In the format of the path's suffix. A PDF has TrueType fonts, since publishers refuse matplotlib's usual ones."""
+    with atomic(path) as file, rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, format=path.suffix[1:], dpi=150)
 
 
 @contextmanager
 def saved_figure(path: Path, panes: int, title: str) -> Iterator[Any]:
-    """A row of axes to draw on, which is then written as a PNG."""
+    """A row of axes to draw on, which is then written as a PNG and, beside that, a PDF."""
     figure = Figure(figsize=(7.5, 3.6), layout="constrained")
     figure.suptitle(title, fontsize=10)
     yield figure.subplots(1, panes, squeeze=False)[0]
-    with atomic(path) as file:
-        figure.savefig(file, format="png", dpi=150)
+    for suffix in ".png", ".pdf":
+        save_figure(figure, path.with_suffix(suffix))

@@ -5,11 +5,11 @@ from datetime import timedelta
 from typing import Any, Literal
 
 import torch
-from lightning_fabric import Fabric
-from lightning_fabric.strategies import DDPStrategy
 
 from robustlab.runtime.errors import require
+from robustlab.runtime.lightning import fabric
 
+PLACEMENT = {"accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar"}
 PATIENCE = timedelta(hours=12)
 """How long ranks wait for each other: one may be filling a cache, or have drawn the hard images of an attack."""
 
@@ -22,7 +22,7 @@ class TrainerOptions:
         accelerator: `auto` takes CUDA if there is any.
         devices: On each node; -1 for all its GPUs. More than one means DDP.
         num_nodes: For torchrun or SLURM.
-        strategy: DDP is the only distributed one, and `auto` picks it.
+        strategy: `ddp` uses DDP even on one device. `auto` uses it when there are several.
         precision: For training. Evaluation is always in fp32.
         sync_batchnorm: Share batch statistics between GPUs.
         max_epochs: Replaces every stage's own length.
@@ -50,6 +50,7 @@ class TrainerOptions:
         require(self.devices >= 1 or self.devices == -1, "trainer.devices must be at least 1, or -1 for all GPUs")
 
     def placement(self) -> dict[str, Any]:
+        """The Trainer's `accelerator`, `devices` and `num_nodes`, checked against this machine."""
         gpus = 0 if self.accelerator == "cpu" else torch.cuda.device_count()
         require(gpus or self.accelerator in ("auto", "cpu"), "trainer.accelerator asks for a GPU, but none is visible")
         require(not gpus or self.devices <= gpus, f"trainer.devices is {self.devices}, but there are {gpus} GPUs")
@@ -57,10 +58,17 @@ class TrainerOptions:
         devices = max(gpus, 1) if self.devices == -1 else self.devices
         return {"accelerator": "cuda" if gpus else "cpu", "devices": devices, "num_nodes": self.num_nodes}
 
+    def is_distributed(self) -> bool:
+        """Whether stages train under DDP."""
+        return self.strategy == "ddp" or self.placement()["devices"] * self.num_nodes > 1
+
     def launch(self) -> torch.device:
-        """Start the other ranks, which run the same command from its beginning, and join them."""
-        placement = self.placement()
-        several = placement["devices"] * self.num_nodes > 1
-        fabric = Fabric(**placement, strategy=DDPStrategy(timeout=PATIENCE) if several else "auto")
-        fabric.launch()
-        return fabric.device
+        """Start the other ranks, which run the same program from its beginning. Returns this rank's device."""
+        strategy = fabric.strategies.DDPStrategy(timeout=PATIENCE) if self.is_distributed() else "auto"
+        launched = fabric.Fabric(**self.placement(), strategy=strategy)
+        launched.launch()
+        return launched.device
+
+    def effects(self) -> dict[str, Any]:
+        """The options that change what a stage learns, as opposed to where it runs."""
+        return {name: value for name, value in vars(self).items() if name not in PLACEMENT}

@@ -5,17 +5,18 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from robustlab.attacks.core.guard import reseed
 from robustlab.runtime.errors import require
 from robustlab.runtime.files import atomic
+from robustlab.runtime.lightning import pl
 from robustlab.runtime.progress import say
 
 
-class WholeFiles(TorchCheckpointIO):
+class WholeFiles(pl.plugins.TorchCheckpointIO):  # type: ignore[name-defined]
+    """Saves a checkpoint so that a kill at any moment leaves the old one or the new one."""
+
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with atomic(Path(path)) as file:
             torch.save(checkpoint, file)
@@ -34,6 +35,15 @@ class Resumable(pl.Callback):
         finite = all(weight.isfinite().all() for weight in pl_module.parameters() if weight.requires_grad)
         require(finite, f"training diverged in stage {self.path.parent.name}; lower its rate")
         trainer.save_checkpoint(self.path, weights_only=False)
+
+
+class ValidateLast(pl.Callback):
+    """Makes a stage that validates only now and then do so at its end too, where its weights are the ones kept."""
+
+    def on_train_batch_end(self, trainer: pl.Trainer, *_: Any, **__: Any) -> None:
+        if trainer.current_epoch + 1 == trainer.max_epochs or trainer.global_step == trainer.max_steps:
+            trainer.check_val_every_n_epoch = 1
+            trainer.should_stop |= trainer.global_step == trainer.max_steps
 
 
 class EpochLines(pl.Callback):

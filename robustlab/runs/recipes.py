@@ -1,30 +1,37 @@
 """Finding and reading recipes."""
 
-from importlib.resources import files
+import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from robustlab.runtime import registry
 from robustlab.runtime.errors import require, unknown
-from robustlab.runtime.text import read_yaml
-
-PATH_FIELDS = ("rules",)
-"""In a recipe file, these may name a file beside it."""
+from robustlab.runtime.yaml_files import read_yaml
 
 
 def shipped_recipes() -> dict[str, Path]:
-    """`kemlp/gtsrb` is the file `recipes/gtsrb.yaml` in the package `kemlp`."""
-    folders = {
-        name: Path(str(files(registry.resolve("recipes", name)))) / "recipes" for name in registry.names("recipes")
-    }
-    return {f"{name}/{path.stem}": path for name, folder in folders.items() for path in sorted(folder.glob("*.yaml"))}
+    """By name. `PACKAGE/NAME` is the file `recipes/NAME.yaml` in that package."""
+    return registry.shipped("recipes")
 
 
-def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+def default_recipe() -> str:
+    """The one that `train` runs when none is named: the first demo."""
+    return next(name for name in shipped_recipes() if name.endswith("/demo"))
+
+
+def merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, section by section. A key of `changes` may be a path, as in `main.epochs`."""
     result = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        result[key] = merged(base[key], value) if nested else value
+    for path, value in changes.items():
+        key, dot, rest = path.partition(".")
+        value, old = {rest: value} if dot else value, result.get(key)
+        if isinstance(value, Mapping):
+            other_data = key == "data" and isinstance(old, dict) and value.get("name") not in (None, old.get("name"))
+            # Another data set has other options.
+            result[key] = merged(old if isinstance(old, dict) and not other_data else {}, value)
+        elif value is not None or not isinstance(old, dict):
+            result[key] = str(value) if isinstance(value, Path) else value
     return result
 
 
@@ -43,18 +50,11 @@ def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> dict[str, A
     """A recipe's fields, over those of the recipe that it `extends`."""
     require(depth < 16, f"recipe {name} extends itself")
     path = shipped_recipes().get(name.lower(), beside / name)
-    if not path.suffix and not path.is_file():
+    if not path.suffix and not os.path.isfile(path):
         raise unknown("recipe", name, shipped_recipes())
     recipe = _lower_keys(read_yaml(path))
-    for key in PATH_FIELDS:
-        if isinstance(recipe.get(key), str) and (path.parent / recipe[key]).is_file():
+    for key in recipe.keys() - {"study", "extends"}:  # a study's own setting may name a file beside the recipe
+        if isinstance(recipe.get(key), str) and os.path.isfile(path.parent / recipe[key]):
             recipe[key] = str((path.parent / recipe[key]).resolve())
-    if "extends" not in recipe:
-        return recipe
-    base = read_recipe(str(recipe.pop("extends")), path.parent, depth + 1)
-    if isinstance(data := recipe.get("data"), dict) and data.get("name") not in (
-        None,
-        base.get("data", {}).get("name"),
-    ):
-        base.pop("data", None)  # another data set has other options
+    base = read_recipe(str(recipe.pop("extends")), path.parent, depth + 1) if "extends" in recipe else {}
     return merged(base, recipe)

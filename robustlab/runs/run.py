@@ -2,15 +2,12 @@
 
 import math
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pytorch_lightning as pl
 import torch
-from pytorch_lightning.callbacks import TQDMProgressBar
-from pytorch_lightning.loggers import Logger
 from torch import nn
 
 from robustlab.attacks.core.guard import reseed
@@ -18,12 +15,15 @@ from robustlab.data.batches import Batches
 from robustlab.data.split import Split
 from robustlab.models import checkpoint
 from robustlab.runs.devices import TrainerOptions
-from robustlab.runs.epochs import EpochLines, Resumable, WholeFiles
+from robustlab.runs.epochs import EpochLines, Resumable, ValidateLast, WholeFiles
 from robustlab.runs.tracking import StageLogger, Tracker
+from robustlab.runtime.errors import NotFiniteError
 from robustlab.runtime.files import atomic
+from robustlab.runtime.lightning import pl
 from robustlab.runtime.progress import redraw_rarely, say
-from robustlab.runtime.ranks import barrier, broadcast, is_writer, process_rank
-from robustlab.training.schedule import ScheduledModule
+from robustlab.runtime.ranks import barrier, broadcast, is_writer
+from robustlab.training.module import TrainingModule
+from robustlab.training.settings import Schedule
 
 VALIDATIONS = 4
 """Times that a stage is measured on validation images."""
@@ -61,17 +61,21 @@ class Run:
     def fit(
         self,
         stage: str,
-        module: ScheduledModule,
+        module: TrainingModule,
+        plan: Schedule,
         train: Callable[[], Split],
         val: Split | None,
         *callbacks: pl.Callback,
     ) -> None:
-        """`train` is called only if the stage has still to run, since making its images may be slow."""
+        """One `Trainer.fit` of `module`, for as long as `plan` says and with its batch size.
+
+        `train` is called only if the stage has still to run, since making its images may be slow.
+        """
         if self.finished(stage, module.model):
             return
-        if not (module.schedule.epochs or module.schedule.steps):
+        if not (plan.epochs or plan.steps):
             return self._end(stage, module.model.eval())
-        plan, options, last = module.schedule, self.options, self._output(stage).with_name("last.ckpt")
+        options, last = self.options, self._output(stage).with_name("last.ckpt")
         split, seed = train(), self.begin(stage)
         if self.device.type == "cuda" and split.images.nbytes < torch.cuda.mem_get_info(self.device)[1] / 4:
             split = split.to(self.device)
@@ -79,12 +83,11 @@ class Run:
         steps = options.max_steps or (None if options.max_epochs else plan.steps)
         epochs = options.max_epochs or (math.ceil(steps / len(batches)) if steps else plan.epochs)
         say(f"Stage {stage}: {steps or epochs} {'steps' if steps else 'epochs'} on {len(split):,} images")
-        logger: Logger | bool = StageLogger(self.tracker, stage) if self.tracker else False
-        shown = EpochLines(epochs) if redraw_rarely() else TQDMProgressBar(5)
+        shown = EpochLines(epochs) if redraw_rarely() else pl.callbacks.TQDMProgressBar(5)
         bars = [shown] if options.enable_progress_bar else []
         trainer = pl.Trainer(
             **options.placement(),
-            strategy="ddp" if process_rank()[1] > 1 else "auto",
+            strategy="ddp" if options.is_distributed() else "auto",
             precision=options.precision,
             sync_batchnorm=options.sync_batchnorm,
             gradient_clip_val=options.gradient_clip_val,
@@ -96,8 +99,8 @@ class Run:
             limit_val_batches=None if val else 0,
             use_distributed_sampler=False,
             log_every_n_steps=min(50, len(batches)),
-            logger=logger,
-            callbacks=[*callbacks, Resumable(last, seed), *bars],
+            logger=StageLogger(self.tracker, stage) if self.tracker else False,
+            callbacks=[*callbacks, ValidateLast(), Resumable(last, seed), *bars],
             plugins=[WholeFiles()],
             enable_checkpointing=False,
             enable_model_summary=False,
@@ -106,7 +109,10 @@ class Run:
         )
         module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         resumed = last if broadcast(last.exists()) else None
-        trainer.fit(module, batches, val and Batches(val, 1024, train=False), ckpt_path=resumed, weights_only=True)
+        try:
+            trainer.fit(module, batches, val and Batches(val, 256, train=False), ckpt_path=resumed, weights_only=True)
+        except NotFiniteError:
+            raise NotFiniteError(f"training diverged in stage {stage}; lower its rate") from None
         # Back to the layout that a resumed run loads it in, since later stages would round differently otherwise.
         module.model.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
         self._end(stage, module.model, module.summary)
@@ -134,6 +140,11 @@ class Run:
                     torch.save(result, file)
             barrier()
         return checkpoint.read_file(path)
+
+    def log(self, stage: str, metrics: Mapping[str, float]) -> None:
+        """Record figures of a stage that has no Trainer."""
+        if self.tracker:
+            self.tracker.log(stage, metrics, 0)
 
     def summary(self, stage: str) -> dict[str, Any]:
         """What the module of a finished stage noted about its training."""

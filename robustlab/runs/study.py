@@ -8,8 +8,10 @@ from torch import nn
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.data.split import Data
 from robustlab.models.model import Model
+from robustlab.models.weights import start_file
 from robustlab.runs.run import Run
-from robustlab.training.classifier import Classifier, ClassifierSettings
+from robustlab.training.classifier import Classifier
+from robustlab.training.settings import ClassifierSettings
 
 
 class Study:
@@ -32,11 +34,16 @@ class Study:
         """The user's files that the study reads, by field, to be copied into the run folder."""
         return {}
 
+    def sources(self) -> dict[str, Path]:
+        """The files that it takes weights from, by setting. A run resumes only while they are unchanged."""
+        starts = {name: getattr(stage, "start_from", None) for name, stage in vars(self).items()}
+        return {f"{name}.start_from": start_file(s)[0] for name, s in starts.items() if s and s != "torchvision"}
+
     def train_classifier(self, stage: str, run: Run, data: Data) -> Model:
+        """The stage that trains the study's `classifier`."""
         run.begin(stage)
-        model = self.classifier().build(data)
-        monitor = RobustAccuracy(model=lambda module: module.model)
-        run.fit(stage, Classifier(model, self.classifier()), lambda: data.train, data.val, monitor)
+        model = (plan := self.classifier()).build(data)
+        run.fit(stage, Classifier(model, **plan.arguments()), plan, lambda: data.train, data.val, RobustAccuracy())
         return model
 
 

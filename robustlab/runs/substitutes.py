@@ -7,11 +7,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.data.split import Data, Split
 from robustlab.evaluation.passes import outputs
 from robustlab.runs.run import Run
-from robustlab.training.classifier import Classifier, ClassifierSettings
+from robustlab.runtime.digests import digest, users_code
+from robustlab.training.classifier import Classifier
+from robustlab.training.settings import ClassifierSettings
 
 
 def _relabelled(model: nn.Module, split: Split, device: torch.device) -> Split:
@@ -24,25 +25,32 @@ def _plan(recorded: dict[str, Any]) -> ClassifierSettings:
 
     Label smoothing is left out, because attacks on a smoothed network transfer far less well.
     """
-    plain: dict[str, Any] = {"objective": "plain", "smoothing": 0, "start_from": None, "last_layer_only": False}
+    plain: dict[str, Any] = {
+        "objective": "plain",
+        "attack": None,
+        "smoothing": 0,
+        "start_from": None,
+        "last_layer_only": False,
+    }
     fields, defaults = recorded | plain, ClassifierSettings()
     fields["epochs"] = fields["epochs"] or defaults.epochs
     parts = {name: type(getattr(defaults, name))(**value) for name, value in fields.items() if isinstance(value, dict)}
     return ClassifierSettings(**fields | parts)
 
 
-def train_substitutes(
-    run: Run, model: nn.Module, recorded: dict[str, Any], data: Data, threats: Iterable[str], key: str
-) -> dict[str, nn.Module]:
-    """Each is the main model's architecture, trained plainly with another seed. `key` ties its stage to `model`."""
-    plan, substitutes = _plan(recorded), {}
+def substitutes_key(run: Run, weights: str, data: Data) -> str:
+    """A digest of all that substitutes are made from, given that of the checkpoint that they imitate."""
+    return digest(weights, data.train.digest(), run.options.effects(), users_code())[:16]
+
+
+def train_substitutes(run: Run, model: nn.Module, data: Data, threats: Iterable[str], key: str) -> dict[str, nn.Module]:
+    """Each is the main model's architecture, trained plainly with another seed, and kept under `key`."""
+    plan, substitutes = _plan(run.record["substitute"]), {}
     for threat in sorted(set(threats)):
         stage = f"substitute-{threat.removeprefix('transfer-')}-{key}"
         run.begin(stage)
-        module = Classifier(plan.build(data), plan)
-        images = (
-            (lambda: data.train) if threat == "transfer-main" else partial(_relabelled, model, data.train, run.device)
-        )
-        run.fit(stage, module, images, data.val, RobustAccuracy(["clean"], model=lambda module: module.model))
+        module = Classifier(plan.build(data), **plan.arguments())
+        relabelled = partial(_relabelled, model, data.train, run.device)
+        run.fit(stage, module, plan, (lambda: data.train) if threat == "transfer-main" else relabelled, data.val)
         substitutes[threat] = module.model
     return substitutes

@@ -7,15 +7,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
-
-from pytorch_lightning.loggers import Logger
+from typing import Any, Literal, Self
 
 from robustlab.evaluation.results import Results
+from robustlab.report.gallery import galleries
 from robustlab.report.metric_names import scalars
-from robustlab.report.pictures import galleries, plots
+from robustlab.report.pictures import plots
 from robustlab.report.saving import flat_rows
+from robustlab.runtime.errors import FOREIGN_FAULTS
 from robustlab.runtime.files import write_text
+from robustlab.runtime.lightning import pl
 from robustlab.runtime.progress import say
 from robustlab.runtime.ranks import is_writer
 
@@ -59,6 +60,16 @@ class Tracker:
             with self._survive():
                 self._run = self._open(mode, config)
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        """End the W&B run, as failed if the work did not finish."""
+        status = error.code if isinstance(error, SystemExit) and isinstance(error.code, int) else int(bool(error))
+        if self._run:
+            with self._survive():
+                self._run.finish(exit_code=status)
+
     def _open(self, mode: Any, config: Mapping[str, Any] | None) -> Any:
         import wandb
 
@@ -79,15 +90,18 @@ class Tracker:
             config=dict(config or {}),
             dir=self.folder,
             mode=mode or "online",
-            resume=None if mode == "offline" else "allow",
+            resume="allow",
             settings=wandb.Settings(quiet=True, silent=mode == "offline", console="off"),
         )
 
     @contextmanager
     def _survive(self) -> Iterator[None]:
+        """A failure of W&B ends the logging to it, and nothing else."""
+        import wandb
+
         try:
             yield
-        except Exception as error:
+        except (wandb.Error, ArithmeticError, *FOREIGN_FAULTS) as error:
             say(f"W&B failed, so results are kept only in {self.folder}: {' '.join(str(error).split())}")
             self._run = None
 
@@ -98,14 +112,15 @@ class Tracker:
         values = {f"{stage}/{name}": float(value) for name, value in {**metrics, "step": step}.items()}
         with (self.folder / "metrics.jsonl").open("a") as file:
             file.write(json.dumps(values) + "\n")
-        with self._survive():
-            if self._run:
+        if self._run:
+            with self._survive():
                 if stage not in self._stages:
                     self._stages.add(stage)
                     self._run.define_metric(f"{stage}/*", step_metric=f"{stage}/step")
                 self._run.log(values)
 
     def log_results(self, results: Results, prefix: str) -> None:
+        """Send an evaluation's figures, tables and pictures to W&B, with names that start with `prefix`."""
         if not self._run:
             return
         import wandb
@@ -117,18 +132,17 @@ class Tracker:
                 values[title] = wandb.Table(list(panel[0]), [list(row.values()) for row in panel])
             values |= {f"{title} plot": wandb.Image(plot) for title, plot in plots(results).items()}
             if pictures := galleries(results):
-                values["examples"] = [wandb.Image(picture, caption=caption) for caption, picture in pictures.items()]
+                values["examples"] = [wandb.Image(each.picture, caption=each.caption) for each in pictures]
             self._run.log({f"{prefix}/{name.lower().replace(' ', '-')}": value for name, value in values.items()})
 
-    def finish(self, model: Path | None = None) -> None:
-        with self._survive():
-            if self._run:
-                if model and self.options.artifact:
-                    self._run.log_artifact(str(model), f"model-{self._run.id}", "model")
-                self._run.finish()
+    def log_model(self, path: Path) -> None:
+        """Upload the checkpoint, if the options ask for that."""
+        if self._run and self.options.artifact and path.is_file():
+            with self._survive():
+                self._run.log_artifact(str(path), f"model-{self._run.id}", "model")
 
 
-class StageLogger(Logger):
+class StageLogger(pl.loggers.Logger):
     """Hands one stage's Lightning metrics to the tracker."""
 
     def __init__(self, tracker: Tracker, stage: str) -> None:

@@ -3,12 +3,29 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+FOREIGN_FAULTS = (
+    AssertionError,
+    AttributeError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+"""How other people's code fails when it is given something that it was not written for. Catch these only around a
+trial of such code, where there is another way to go on."""
+
 
 class UserError(ValueError):
     """Bad input. The message names the cause and, where there is one, the fix."""
 
 
+class NotFiniteError(UserError):
+    """A model gave NaN or infinite logits."""
+
+
 def require(condition: object, message: str) -> None:
+    """Raise a `UserError` with `message` unless `condition` holds."""
     if not condition:
         raise UserError(message)
 

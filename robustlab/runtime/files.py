@@ -1,6 +1,5 @@
 """Files that are either whole or absent, and the cache that is built from them."""
 
-import hashlib
 import os
 import uuid
 from collections.abc import Callable, Iterator
@@ -30,6 +29,7 @@ def atomic(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write UTF-8 text, whole or not at all."""
     with atomic(path) as file:
         file.write(text.encode())
 
@@ -40,6 +40,7 @@ def contents(folder: Path) -> set[str]:
 
 
 def cache_folder() -> Path:
+    """`$ROBUSTLAB_CACHE`, or robustlab's folder in the user's cache."""
     return Path(os.environ.get("ROBUSTLAB_CACHE") or user_cache_path("robustlab"))
 
 
@@ -53,11 +54,6 @@ def cached(name: str, write: Callable[[BinaryIO], object]) -> Path:
                 with atomic(path) as file:
                     write(file)
     return path
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def claim(folder: Path) -> BaseFileLock:

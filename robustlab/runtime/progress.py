@@ -1,23 +1,19 @@
 """Messages and progress bars, on standard error and from the first process only."""
 
-import os
 import sys
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from tqdm.auto import tqdm
 
+from robustlab.runtime.ranks import is_writer
+
 T = TypeVar("T")
 
 
-def is_first_process() -> bool:
-    """Told from the launcher's variables, so it is known before the processes have met."""
-    names = ["RANK"] if "RANK" in os.environ else ["LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"]
-    return all(os.environ.get(name, "0") == "0" for name in names)
-
-
 def say(message: str) -> None:
-    if is_first_process():
+    """Tell the user what is happening."""
+    if is_writer():
         (print if redraw_rarely() else tqdm.write)(message, file=sys.stderr)
 
 
@@ -36,7 +32,7 @@ class _Lines(tqdm):
 
 def bar(description: str, total: int, items: Iterable[T] | None = None) -> "tqdm[T]":
     """A bar that appears once the work has taken a moment."""
-    options: dict[str, Any] = {"leave": False, "disable": not is_first_process()}
+    options: dict[str, Any] = {"leave": False, "disable": not is_writer()}
     if redraw_rarely():
         form = "{desc}: {n_fmt}/{total_fmt}, {elapsed}"
         return _Lines(items, description, total, delay=30, mininterval=30, maxinterval=60, bar_format=form, **options)

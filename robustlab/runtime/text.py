@@ -1,41 +1,10 @@
-"""Reading what users type: YAML files, numbers and names."""
+"""Reading what users type: keys, numbers and names."""
 
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import Any
 
-import yaml
-
 from robustlab.runtime.errors import UserError, require, unknown
-
-MAX_YAML_BYTES = 1 << 20
-
-
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, which YAML would let silently replace the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    require(path.is_file(), f"{path}: no such file")
-    require(path.stat().st_size <= MAX_YAML_BYTES, f"{path}: a YAML file may be at most 1 MiB")
-    try:
-        content = yaml.load(path.read_bytes(), _Loader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UserError(f"{path}{line}: {error.problem}") from None
-    except yaml.YAMLError:
-        raise UserError(f"{path}: not readable as text; save it as UTF-8") from None
-    require(isinstance(content, dict), f"{path}: expected 'key: value' lines")
-    return content
 
 
 def fields_of(entry: object, kind: str, allowed: Collection[str]) -> dict[str, Any]:
@@ -66,7 +35,14 @@ def plain_name(name: object) -> str:
     return re.sub(r"[\s_-]+", " ", str(name)).strip().casefold()
 
 
+def natural_order(name: str) -> list[tuple[int, str]]:
+    """A sort key under which letter case does not matter, and `2` comes before `10`."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [(int(part), "") if position % 2 else (0, part) for position, part in enumerate(parts)]
+
+
 def class_index(name: object, class_names: Sequence[str]) -> int:
+    """The number of the class called `name`: exactly, or else apart from case and spacing if only one is."""
     if str(name) in class_names:
         return class_names.index(str(name))
     matches = [index for index, known in enumerate(class_names) if plain_name(known) == plain_name(name)]

@@ -1,23 +1,32 @@
-"""The attack that a stage trains against."""
+"""Attacks as training wants them: new noise at every call, the whole budget, and no checks that wait for the device."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import torch
 from torch import Tensor, nn
 
 from robustlab.attacks.core.accelerate import accelerate
 from robustlab.attacks.core.ascent import last_point
-from robustlab.attacks.core.losses import Loss, log_odds
+from robustlab.attacks.core.losses import LOSSES, divergence
 from robustlab.attacks.core.noise import Noise
-from robustlab.attacks.core.spaces import LinfBall
+from robustlab.attacks.core.spaces import ball
+from robustlab.attacks.core.spec import Spec, parse
 from robustlab.attacks.core.steps import Steps
 from robustlab.attacks.core.victim import Victim
+from robustlab.attacks.prepared import full_strength
+from robustlab.attacks.table import ATTACKS
 from robustlab.runtime.errors import require
 from robustlab.runtime.text import number
 
-LONG = 4
-"""Steps from which a CPU repays folding batch norm for each batch. A GPU would have to wait for the copy's check."""
+Attacks = str | Sequence[str]
+"""One SPEC, or several."""
+Network = Callable[[Tensor], Tensor]
+
+FOLD_FROM = 4
+"""On a CPU, fuse batch norm into the convolutions for attacks of four or more steps; shorter ones do not recover the
+cost. A GPU would have to wait while the fused copy is checked, so it is not done there."""
 
 
 @dataclass
@@ -41,29 +50,70 @@ class Adversary:
         require(self.step is None or 0 < number(self.step) <= 1, "step is in pixel units of [0, 1], such as 2/255")
         require(self.steps >= 1 and 0 <= self.ramp <= 1, "an adversary needs at least 1 step, and a ramp of 0 to 1")
 
-    def eps_at(self, progress: float) -> float:
-        return number(self.eps) * (min(progress / self.ramp, 1) if self.ramp else 1)
+    def spec(self) -> str:
+        """The same attack as a SPEC."""
+        return f"pgd:eps={self.eps},steps={self.steps}" + ("" if self.step is None else f",step={self.step}")
 
-    def step_at(self, progress: float) -> float:
-        usual = self.eps_at(progress) * (1.25 if self.steps == 1 else min(2.5 / self.steps, 0.75))
-        return usual if self.step is None else number(self.step)
 
-    def attack(
-        self,
-        model: Callable[[Tensor], Tensor],
-        images: Tensor,
-        labels: Tensor,
-        progress: float = 1,
-        loss: Loss = log_odds,
-        target: Tensor | None = None,
-    ) -> Tensor:
-        """Call it with the model `frozen`."""
-        if (
-            self.steps >= LONG
-            and isinstance(model, nn.Module)
-            and images.is_cpu
-            and not torch.is_autocast_enabled("cpu")
-        ):
-            model = accelerate(model, images[:2], model(images[:2]))[0]
-        space, rule = LinfBall(images, self.eps_at(progress)), Steps(self.steps, self.step_at(progress))
-        return last_point(Victim.of(model), space, labels, space.random(Noise(images)), rule, loss, target)
+def usual_step(eps: float, steps: int) -> float:
+    """PGD's step in training, unless its SPEC gives one."""
+    return eps * (1.25 if steps == 1 else min(2.5 / steps, 0.75))
+
+
+_parsed = lru_cache(maxsize=64)(parse)
+
+
+def specs_of(attack: Attacks) -> list[Spec]:
+    """Each of the SPECs, read and checked."""
+    specs = [_parsed(text) for text in ([attack] if isinstance(attack, str) else attack)]
+    require(all(spec.target is None for spec in specs), "a targeted attack cannot be trained on")
+    require(specs, "the list of attacks to train on is empty")
+    return specs
+
+
+def training_images(
+    model: Network, images: Tensor, labels: Tensor, attack: Attacks, strength: float = 1, clean: Tensor | None = None
+) -> Tensor:
+    """Attack a batch, with the model `frozen`. Several attacks share it, and each image gets one of them.
+
+    Args:
+        strength: Multiplies each attack's eps.
+        clean: The model's logits on `images`. With them, `pgd` climbs the divergence from those, as TRADES asks.
+    """
+    specs = specs_of(attack)
+    if len(specs) == 1:
+        return _one_attack(model, images, labels, specs[0], strength, clean)
+    attacked, shift = images.clone(), int(torch.randint(len(specs), ()))
+    for first in range(min(len(specs), len(images))):
+        part, spec = slice(first, None, len(specs)), specs[(first + shift) % len(specs)]
+        given = None if clean is None else clean[part]
+        attacked[part] = _one_attack(model, images[part], labels[part], spec, strength, given)
+    return attacked
+
+
+def _one_attack(
+    model: Network, images: Tensor, labels: Tensor, spec: Spec, strength: float, clean: Tensor | None
+) -> Tensor:
+    device, options = images.device.type, spec.options
+    mixed, low = torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)
+    if options.get("steps", 0) >= FOLD_FROM and isinstance(model, nn.Module) and images.is_cpu and not mixed:
+        model = accelerate(model, images[:2], model(images[:2]))[0]
+    if options.get("eps") is not None:
+        options = options | {"eps": options["eps"] * strength}
+        spec = replace(spec, options=options, ball=spec.ball and (spec.ball[0], options["eps"]))
+    if spec.kind is ATTACKS["pgd"] and options["restarts"] == 1:
+        space, steps = ball(images, options["eps"], options["norm"]), options["steps"]
+        rule = Steps(steps, usual_step(space.eps, steps) if options["step"] is None else options["step"])
+        start = space.random(Noise(images)) if options["random_start"] else images
+        loss = LOSSES[options["loss"]] if clean is None else divergence
+        return last_point(Victim.of(model), space, labels, start, rule, loss, clean)
+
+    def logits(batch: Tensor) -> Tensor:
+        with torch.autocast(device, low, enabled=mixed):
+            return model(batch)
+
+    seed = int(torch.randint(1 << 31, ()))
+    with torch.autocast(device, enabled=False):  # the model may round, but fog and warps are drawn in fp32
+        if spec.kind.search == "boundary" and not spec.ball:
+            return spec(Victim.of(logits), images, labels, seed).detach()
+        return full_strength(spec, Victim.of(logits), images, labels, seed).detach()

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from robustlab.models.layers import layers_of
+from robustlab.models.layers import is_layer, modules_of
+from robustlab.models.model import Model
+from robustlab.models.outside import Outside
 from robustlab.runtime.errors import require, unknown
 
 
 @dataclass(frozen=True)
 class Cut:
-    """Modules by name. The cut is by registration order, not by data flow, so it may fall inside a residual block."""
+    """Modules by name: those that a forward pass calls before the cut, and the rest. It may fall inside a block."""
 
     front: dict[str, nn.Module]
     back: dict[str, nn.Module]
@@ -18,7 +20,7 @@ class Cut:
     @property
     def layers(self) -> list[str]:
         """The back's convolutions and linear layers."""
-        return [name for name, module in self.back.items() if isinstance(module, nn.Conv2d | nn.Linear)]
+        return [name for name, module in self.back.items() if is_layer(module)]
 
     def owns(self, key: str) -> bool:
         """Whether an entry of the network's state dict belongs to the back."""
@@ -39,13 +41,13 @@ class Cut:
 
 
 def cut_network(network: nn.Module, back: int | str) -> Cut:
-    """The back is the last `back` layers, or starts at the module of that name, with every module registered later.
+    """The back is the last `back` layers, or starts at the module of that name, with every module that runs later.
 
     So a batch norm stays with the convolution before it, and a shortcut's convolution counts as a layer.
     A name may start with `network.`, which tells a module called `9` from a back of 9 layers.
     """
-    modules, layers = list(network.named_modules()), list(layers_of(network))
-    names = [name for name, _ in modules]
+    modules = list(modules_of(network).items())
+    names, layers = [name for name, _ in modules], [name for name, module in modules if is_layer(module)]
     if isinstance(back, int):
         require(1 <= back <= len(layers), f"a back of {back} layers does not fit a network of {len(layers)}")
         back = layers[-back]
@@ -54,6 +56,11 @@ def cut_network(network: nn.Module, back: int | str) -> Cut:
     cut = Cut(dict(modules[: names.index(back)]), dict(modules[names.index(back) :]))
     require(cut.layers, f"there is no layer to train from {back!r} onward")
     return cut
+
+
+def network_of(model: nn.Module) -> nn.Module:
+    """The module that a cut's names refer to: the network inside a model that normalises its images, or else itself."""
+    return model.network if isinstance(model, Model | Outside) else model
 
 
 def take_back(network: nn.Module, source: nn.Module, back: int | str) -> None:

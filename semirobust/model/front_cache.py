@@ -1,13 +1,17 @@
 """On stored attacks the frozen front's outputs never change, so they are computed once."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor, fx, nn
 
 from robustlab.attacks.core.guard import frozen
 from robustlab.data.images import as_float
 from robustlab.data.split import Split
-from robustlab.evaluation.passes import in_batches
+from robustlab.evaluation.passes import in_batches, own_share
 from robustlab.models.model import Model
+from robustlab.runtime.errors import FOREIGN_FAULTS
+from robustlab.runtime.ranks import barrier, is_writer
 from semirobust.model.cut import cut_network
 
 MOST_BYTES = 12 << 30
@@ -45,14 +49,14 @@ class FrontCache:
     @classmethod
     @torch.no_grad()
     def of(cls, model: Model, back: int | str, data: Split) -> "FrontCache | None":
-        """None if torch.fx cannot follow the network's code, or the rows would not fit in memory."""
+        """None if torch.fx cannot follow the network's code, or the rows would take over 12 GiB."""
         images = as_float(data.images[:2]).to(model.mean.device)
         with frozen(model):
             try:
                 cache = cls(model, back, images)
                 rows = cache._rows(images)
                 same = torch.allclose(cache.logits(rows), model(images), atol=1e-4, rtol=1e-4)
-            except Exception:  # tracing runs the user's code on proxies, which can fail in any way
+            except FOREIGN_FAULTS:  # tracing runs the user's code on proxies, which can fail in any way
                 return None
         return cache if same and rows[0].nbytes * len(data) <= MOST_BYTES else None
 
@@ -60,11 +64,23 @@ class FrontCache:
         return torch.cat([part.flatten(1) for part in self.front(self.model.normalise(images))], 1)
 
     @torch.no_grad()
-    def rows(self, data: Split) -> Split:
-        with frozen(self.model):
-            rows = [self._rows(images).cpu() for images, _ in in_batches("front", data, self.model.mean.device)]
-        return Split(torch.cat(rows), data.labels)
+    def rows(self, data: Split, path: Path) -> Split:
+        """The rows of all of `data`, mapped from the file `path`. Each rank computes and writes only its own share."""
+        share, width = own_share(data), sum(shape.numel() for shape in self.shapes)
+        if is_writer():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.touch()
+        barrier()
+        with frozen(self.model), path.open("r+b") as file:
+            file.seek(share.start * width * torch.float32.itemsize)
+            for images, _ in in_batches("front", data[share], self.model.mean.device):
+                file.write(self._rows(images).float().cpu().contiguous().numpy().data)
+        barrier()
+        with path.open("rb") as file:
+            return Split.mapped(file, [width], torch.float32, data.labels)
 
     def logits(self, rows: Tensor) -> Tensor:
+        """The network's output, from the front's rows."""
         parts = rows.split([shape.numel() for shape in self.shapes], 1)
         return self.back(*(part.unflatten(1, shape).clone() for part, shape in zip(parts, self.shapes, strict=True)))

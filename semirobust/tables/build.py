@@ -1,21 +1,17 @@
-"""Rebuilds one of the supplement's Tables 1-6 from runs of the stored protocol.
+"""Trains the runs behind one of the supplement's tables, and lays out their figures."""
 
-    python -m semirobust.tables 2 --out runs/table2 [--cifar10 DIR] [--cifar100 DIR] [--imagenette DIR] [TRAIN FLAGS]
-
-Finished runs in --out are reused, and runs of one network and data set share their normal model.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from robustlab import cli
-from robustlab.cli.usage import PlainParser
 from robustlab.models import checkpoint
 from robustlab.report.tables import Table, csv_text, print_table
+from robustlab.runs.plan import read_plan
+from robustlab.runs.training import carry_out
 from robustlab.runtime.files import write_text
 from robustlab.runtime.ranks import is_writer
-from robustlab.runtime.text import read_yaml
+from robustlab.runtime.yaml_files import read_yaml
 
 NETWORKS, SETS = {"alexnet": 4, "vgg16": 12, "resnet50": 16}, ("cifar10", "cifar100", "imagenette")
 ATTACKS = {
@@ -31,6 +27,8 @@ LARGEST_DEVIATION = {"cifar10": 0.2616, "cifar100": 0.2762, "imagenette": 0.229}
 
 @dataclass(frozen=True)
 class Cell:
+    """One run of a table. `eps` is in 255ths of a standard deviation."""
+
     network: str
     data: str
     attack: str
@@ -81,34 +79,30 @@ def _rows(cell: Cell, folder: Path, linear: bool, shown: tuple[int, ...]) -> lis
     return rows
 
 
-def rebuild(argv: list[str]) -> None:
-    parser = PlainParser("python -m semirobust.tables", description=__doc__, allow_abbrev=False)
-    parser.add_argument("table", type=int, choices=range(1, 7))
-    parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS), help="Only their rows.")
-    for name in SETS:
-        parser.add_argument(f"--{name}", metavar="DIR", help="Downloaded if not given.")
-    options, flags = parser.parse_known_args(argv)
+def rebuild(
+    table: int,
+    out: Path,
+    networks: Sequence[str] = tuple(NETWORKS),
+    roots: Mapping[str, str] | None = None,
+    flags: Sequence[str] = (),
+) -> None:
+    """Write `table-N.csv` to `out`. `roots` are the data sets' folders by name, and `flags` apply to every run."""
     rows, normals = [], dict[tuple[str, str], Path]()
-    for cell in (cell for cell in cells(options.table) if cell.network in options.networks):
-        folder = options.out / f"{cell.network}-{cell.data}-{cell.attack.replace('&', '')}".lower()
+    for cell in (cell for cell in cells(table) if cell.network in networks):
+        folder = out / f"{cell.network}-{cell.data}-{cell.attack.replace('&', '')}".lower()
         eps = cell.eps / 255 * LARGEST_DEVIATION[cell.data]
-        words = [
-            f"semirobust/{cell.data}-supplement",
-            f"--normal.network={cell.network}",
-            f"--backs={list(cell.backs)}",
-        ]
-        words += [f"--protocol.stored={cell.spec}", f"--protocol.attack=strong:eps={eps}"]
-        words += [f"--protocol.validation=pgd:eps={eps},steps=10", f"--analysis.linear={50_000 * (options.table == 1)}"]
-        words += [f"--data.root={root}"] if (root := getattr(options, cell.data)) else []
-        shared = []
+        protocol = {"stored": cell.spec, "attack": f"strong:eps={eps}", "validation": f"pgd:eps={eps},steps=10"}
+        changes: dict[str, Any] = {"normal.network": cell.network, "backs": list(cell.backs), "protocol": protocol}
+        changes |= {"analysis.linear": 50_000 * (table == 1)}
+        changes |= {"data.root": roots[cell.data]} if roots and cell.data in roots else {}
+        plan = read_plan(f"semirobust/{cell.data}-supplement", changes, flags)
         if (normal := normals.setdefault((cell.network, cell.data), folder)) != folder:
-            shared = [f"--normal.start_from={normal / 'stages/normal'}", "--normal.epochs=0", "--normal.steps=null"]
-        cli.main(["train", *words, *flags, *shared, f"--out={folder}", "--resume"])
-        shown = (0, 1, 2, 3) if options.table <= 4 else (0, 3, 7, 11, 15)
-        rows += _rows(cell, folder, options.table == 1, shown)
+            study: Any = plan.study
+            study.normal = replace(study.normal, start_from=str(normal / "stages/normal"), epochs=0, steps=None)
+        carry_out(plan, folder, resume=True)
+        rows += _rows(cell, folder, table == 1, (0, 1, 2, 3) if table <= 4 else (0, 3, 7, 11, 15))
     if is_writer() and rows:
         values = [list(row.values()) for row in rows]
-        write_text(options.out / f"table-{options.table}.csv", csv_text([rows[0], *values]))
+        write_text(out / f"table-{table}.csv", csv_text([rows[0], *values]))
         text = [["" if v is None else f"{v:.2f}" if isinstance(v, float) else str(v) for v in row] for row in values]
-        print_table(Table(f"Table {options.table}: stored attacks, in %; rho is EDGE's, in bits", list(rows[0]), text))
+        print_table(Table(f"Table {table}: stored attacks, in %; rho is EDGE's, in bits", list(rows[0]), text))

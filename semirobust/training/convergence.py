@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-import pytorch_lightning as pl
 from torch import Tensor
 
+from robustlab.runtime.lightning import pl
 from semirobust.training.subnetwork import Subnetwork
 
 

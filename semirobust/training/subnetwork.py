@@ -1,38 +1,96 @@
 """The LightningModule that trains the back behind a frozen front."""
 
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from robustlab.models.model import Model
-from robustlab.training.classifier import Classifier, Training
-from semirobust.model.cut import Cut, cut_network
+from robustlab.runtime.errors import require
+from robustlab.training.adversary import Attacks
+from robustlab.training.augment import Augment
+from robustlab.training.classifier import Classifier
+from robustlab.training.module import Decay, Optimizer
+from robustlab.training.objectives import Objective
+from semirobust.model.cut import Cut, cut_network, network_of
 from semirobust.model.front_cache import FrontCache
 
 
 class Subnetwork(Classifier):
-    """With a `cache`, batches are the front's stored outputs rather than images."""
+    """Trains a network's back in place, while its front's weights and batch statistics stay the same bit for bit.
 
-    model: Model
+    Attacks still pass through the front. It logs what `robustlab.Classifier` does, and the network is `.model`.
 
-    def __init__(self, model: Model, settings: Training, back: int | str, cache: FrontCache | None = None) -> None:
-        super().__init__(model, settings)
-        self.back, self.cache = back, cache
-        self.cut.freeze()
-        self.train()
+    Args:
+        network: A trained model: from `robustlab.load` or `semirobust.joined`, a `Classifier`, or any `nn.Module` from
+            images in [0, 1] to logits.
+        back: The number of convolutions and linear layers to train, counted from the output, or the name of the first
+            module to train.
+        objective: As for `robustlab.Classifier`, and so are all the other arguments.
+
+    Example:
+        >>> module = semirobust.Subnetwork(robustlab.load("runs/robust"), back=3, attack="pgd:eps=8/255,steps=2")
+        >>> L.Trainer(max_epochs=3).fit(module, datamodule=data)
+    """
+
+    def __init__(
+        self,
+        network: nn.Module | Mapping[str, Any] | None,
+        back: int | str,
+        objective: Objective | None = None,
+        attack: Attacks | None = None,
+        *,
+        ramp: float | None = None,
+        smoothing: float = 0.0,
+        trades_weight: float | None = None,
+        optimizer: Optimizer = "adamw",
+        rate: float = 0.006,
+        weight_decay: float = 0.05,
+        decay: Decay = "cosine",
+        drops: Sequence[float] = (),
+        augment: Augment | Mapping[str, float] | None = None,
+    ) -> None:
+        require(not isinstance(network, str), "a front must be trained already; give robustlab.load(NAME), not a name")
+        super().__init__(
+            network,
+            objective,
+            attack,
+            ramp=ramp,
+            smoothing=smoothing,
+            trades_weight=trades_weight,
+            optimizer=optimizer,
+            rate=rate,
+            weight_decay=weight_decay,
+            decay=decay,
+            drops=drops,
+            augment=augment,
+        )
+        self.save_hyperparameters({**self.hparams, "back": back})
+        self.cache: FrontCache | None = None
+        """With one, batches are the front's stored outputs rather than images."""
+        self._front = set(cut_network(network_of(self.model), back).front)
+        self.setup("fit")
 
     @property
     def cut(self) -> Cut:
-        """Made afresh, because synchronised batch norm replaces modules."""
-        return cut_network(self.model.network, self.back)
+        """The front's and the back's modules. They are looked up afresh, as synchronised batch norm replaces some."""
+        modules = dict(network_of(self.model).named_modules())
+        front = {name: modules.pop(name) for name in self._front}
+        return Cut(front, modules)
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self.cut.freeze()
+            self.train()
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
         self.cut.rest_front()
         return self
 
-    def batch_loss(self, inputs: Tensor, labels: Tensor) -> Tensor:
-        if self.cache:
-            return F.cross_entropy(self.cache.logits(inputs), labels, label_smoothing=self.schedule.smoothing)
-        return super().batch_loss(inputs, labels)
+    def training_step(self, batch: Any, batch_idx: int) -> Tensor:
+        if not self.cache:
+            return super().training_step(batch, batch_idx)
+        loss = F.cross_entropy(self.cache.logits(batch[0]), batch[1], label_smoothing=self.hparams["smoothing"])
+        self.log("loss", loss, prog_bar=True)
+        return loss

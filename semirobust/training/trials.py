@@ -2,11 +2,13 @@
 
 import copy
 import math
+import shutil
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
 import torch
+from torch import nn
 
 from robustlab.attacks.core.checks import is_right
 from robustlab.attacks.core.guard import isolated
@@ -15,9 +17,11 @@ from robustlab.data.split import Split
 from robustlab.models.layers import layers_of
 from robustlab.models.model import Model
 from robustlab.runtime.errors import require
+from robustlab.runtime.ranks import barrier, is_writer
 from robustlab.training.augment import Augment
-from robustlab.training.classifier import Training
-from semirobust.model.cut import cut_network, take_back
+from robustlab.training.module import model_in
+from robustlab.training.settings import Training
+from semirobust.model.cut import cut_network, network_of, take_back
 from semirobust.model.front_cache import FrontCache
 from semirobust.training.convergence import Convergence
 from semirobust.training.protocol import AttackProtocol
@@ -46,9 +50,19 @@ class TrialSettings(Training):
         require(self.count >= 1 and (self.epochs or self.steps), "there must be at least 1 trial of at least 1 epoch")
 
 
-def joined(front: Model, normal: Model, back: int | str) -> Model:
-    model = copy.deepcopy(front)
-    take_back(model.network, normal.network, back)
+def joined(front: nn.Module, normal: nn.Module, back: int | str) -> Any:
+    """A new model with the front of one model and the back of another.
+
+    Args:
+        front: A model or a `robustlab.Classifier`; usually a robust one, trained from the weights of `normal`.
+        normal: A model of the same architecture.
+        back: The number of layers to take from `normal`, counted from the output, or the name of the first module.
+
+    Example:
+        >>> model = semirobust.joined(robust, normal, back=3)
+    """
+    model = copy.deepcopy(model_in(front))
+    take_back(network_of(model), network_of(model_in(normal)), back)
     return model.eval()
 
 
@@ -59,7 +73,14 @@ class Trials:
         self, settings: TrialSettings, protocol: AttackProtocol, normal: Model, robust: Model, back: int | str
     ) -> None:
         self.settings, self.protocol, self.normal, self.robust, self.back = settings, protocol, normal, robust, back
-        self._rows = cache(self._front_rows)
+        self._rows, self._scratch = cache(self._front_rows), protocol.run.folder / "stages" / ".front"
+
+    def close(self) -> None:
+        """Delete the front's stored outputs, once every rank is done with them."""
+        self._rows.cache_clear()
+        barrier()
+        if is_writer():
+            shutil.rmtree(self._scratch, ignore_errors=True)
 
     def run(self, number: int, target: float) -> tuple[Model, dict[str, Any]]:
         """Each starts from the normal model's back."""
@@ -80,7 +101,9 @@ class Trials:
     def _front_rows(self) -> tuple[Split, Split]:
         front = FrontCache.of(self.robust.to(self.protocol.run.device), self.back, self.protocol.train)
         assert front
-        return front.rows(self.protocol.train), front.rows(self.protocol.val)
+        return front.rows(self.protocol.train, self._scratch / "train"), front.rows(
+            self.protocol.val, self._scratch / "val"
+        )
 
     def _fit(
         self,
@@ -96,9 +119,9 @@ class Trials:
         cacheable = protocol.stored and share_front and not run.options.sync_batchnorm
         front = FrontCache.of(model.cpu(), back, protocol.train) if cacheable else None
         if protocol.stored:
-            plan = replace(plan, objective="plain", augment=Augment(warp=0, light=0))
+            plan = replace(plan, objective="plain", attack=None, augment=Augment(warp=0, light=0))
         if clean:
-            plan = replace(plan, objective="plain")
+            plan = replace(plan, objective="plain", attack=None)
 
         def train() -> Split:
             return self._rows()[0] if front else protocol.clean.train if clean else protocol.train
@@ -112,5 +135,7 @@ class Trials:
             return int(is_right(logits, val.labels).sum()) / len(val)
 
         watchers = [FrozenFrontCheck()] * (len(cut_network(model.network, back).layers) < len(layers_of(model)))
-        run.fit(stage, Subnetwork(model, plan, back, front), train, None, Convergence(measure, target), *watchers)
+        module = Subnetwork(model, back, **plan.arguments())
+        module.cache = front
+        run.fit(stage, module, plan, train, None, Convergence(measure, target), *watchers)
         return model.cpu(), run.summary(stage)

@@ -1,1 +1,1 @@
-"""What attacks are built from, and the engine that runs any of them on any model."""
+"""What attacks are built from: the ascent loop, threat sets, step rules, losses, SPECs and guards."""

@@ -1,10 +1,13 @@
 """A faster copy of a model to search on. Verdicts never come from the copy."""
 
 import copy
+from contextlib import ExitStack
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from robustlab.runtime.errors import FOREIGN_FAULTS
 
 
 def _fold_batch_norms(model: nn.Module, images: Tensor) -> None:
@@ -18,10 +21,11 @@ def _fold_batch_norms(model: nn.Module, images: Tensor) -> None:
         elif type(module) is nn.BatchNorm2d and module.running_var is not None:
             pairs.update((module, conv) for conv, result in outputs if inputs and result is inputs[0])
 
-    hooks = [module.register_forward_hook(watch) for module in model.modules()]
-    model(images)
-    for hook in hooks:
-        hook.remove()
+    with ExitStack() as hooks:
+        for module in model.modules():
+            if type(module) in (nn.Conv2d, nn.BatchNorm2d):
+                hooks.enter_context(module.register_forward_hook(watch))
+        model(images)
     for norm, conv in pairs.items():
         assert norm.running_mean is not None and norm.running_var is not None
         statistics = norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
@@ -43,6 +47,12 @@ def channels_last(images: Tensor) -> Tensor:
     return images.to(memory_format=torch.channels_last)
 
 
+def agree(logits: Tensor, expected: Tensor, tolerance: float = 1e-4) -> bool:
+    """Whether two sets of logits differ by no more than rounding error."""
+    largest = float(expected.nan_to_num(neginf=0).abs().max())
+    return torch.allclose(logits, expected, rtol=tolerance, atol=tolerance * largest)
+
+
 @torch.no_grad()
 def accelerate(model: nn.Module, images: Tensor, expected: Tensor) -> tuple[nn.Module, bool]:
     """A copy with batch norm folded, and whether it takes channels-last images.
@@ -57,8 +67,8 @@ def accelerate(model: nn.Module, images: Tensor, expected: Tensor) -> tuple[nn.M
                 for conv in (module for module in fast.modules() if isinstance(module, nn.Conv2d)):
                     conv.weight.data = channels_last(conv.weight.data)
             answers = fast.requires_grad_(False)(channels_last(images) if layout else images)
-        except Exception:
+        except (*FOREIGN_FAULTS, copy.Error):
             continue
-        if torch.allclose(answers, expected, rtol=1e-4, atol=1e-4 * float(expected.nan_to_num(neginf=0).abs().max())):
+        if agree(answers, expected):
             return fast, layout
     return model, False

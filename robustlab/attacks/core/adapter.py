@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from robustlab.attacks.core.victim import Victim
 from robustlab.runtime.errors import UserError, require, unknown
+from robustlab.runtime.extras import import_extra
 
 
 class _AsModule(nn.Module):
@@ -35,8 +36,7 @@ class _AsModule(nn.Module):
 
 
 def _attack_class(name: str) -> Any:
-    import torchattacks
-
+    torchattacks = import_extra("torchattacks", "torchattacks")
     classes = {key.lower(): getattr(torchattacks, key) for key in torchattacks.__all__}
     require(name.lower() != "autoattack", "torchattacks' AutoAttack runs only 10 steps; use 'autoattack'")
     require(name.lower() not in ("multiattack", "lgv"), f"torchattacks.{name} needs objects that a SPEC cannot give")

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from robustlab.attacks.core.spaces import Norm, length
-from robustlab.runtime.errors import UserError, require
+from robustlab.attacks.core.spaces import Norm, size_of
+from robustlab.runtime.errors import NotFiniteError, UserError, require
 
 
 def check_input(images: Tensor, labels: Tensor) -> None:
+    """Refuse anything but a batch of images in [0, 1], with a class number for each."""
     require(images.ndim == 4 and len(images), f"expected a batch of images, NCHW, not shape {tuple(images.shape)}")
     whole = labels.shape == images.shape[:1] and not labels.is_floating_point()
     require(
@@ -24,7 +25,8 @@ def check_logits(logits: object, labels: Tensor) -> None:
     if not isinstance(logits, Tensor) or logits.ndim != 2 or len(logits) != len(labels) or logits.shape[1] < 2:
         got = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
         raise UserError(f"the model must return one row of at least 2 logits for each image, not {got}")
-    require(logits.amax(1).isfinite().all(), "the model returns NaN or infinite logits on clean images")
+    if not logits.amax(1).isfinite().all():
+        raise NotFiniteError("the model returns NaN or infinite logits on clean images")
     low, high = map(int, labels.aminmax())
     require(
         low >= 0 and high < logits.shape[1],
@@ -33,10 +35,11 @@ def check_logits(logits: object, labels: Tensor) -> None:
 
 
 def check_output(attacked: Tensor, images: Tensor, ball: tuple[Norm, float] | None, name: str) -> None:
+    """Refuse an attack's images if they leave [0, 1] or the attack's ball."""
     in_range = attacked.shape == images.shape and bool(((attacked >= 0) & (attacked <= 1)).all())
     require(in_range, f"attack {name!r} returned images that are not in [0, 1]")
     if ball:
-        size = float((length(attacked - images) if ball[0] == "l2" else (attacked - images).abs()).max())
+        size = float(size_of(attacked - images, ball[0]).max())
         require(size <= ball[1] * (1 + 1e-4) + 1e-6, f"attack {name!r} moved an image by {size:.4g}, past its eps")
 
 

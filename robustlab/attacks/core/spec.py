@@ -1,8 +1,9 @@
 """An attack SPEC such as `pgd:eps=8/255,steps=1000`, checked before any work starts."""
 
 import inspect
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from types import NoneType, UnionType
@@ -11,7 +12,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 from torch import Tensor
 
 from robustlab.attacks.core import adapter
-from robustlab.attacks.core.spaces import Norm
+from robustlab.attacks.core.spaces import DenseNorm, Norm
 from robustlab.attacks.core.victim import Victim
 from robustlab.attacks.table import ATTACKS, TORCHATTACKS, Kind
 from robustlab.data.images import read_mask
@@ -23,12 +24,16 @@ MAX_COUNT = 1_000_000
 
 @dataclass(frozen=True)
 class Spec:
+    """A parsed SPEC. Calling it runs the attack."""
+
     text: str
     kind: Kind
     options: dict[str, Any]
     """Defaults included."""
     ball: tuple[Norm, float] | None
     """The norm and radius that the attack keeps to, if it has them."""
+    target: str | None = None
+    """For a targeted attack, the class to reach: its name or number, `next`, `random` or `least-likely`."""
 
     def __call__(self, victim: Victim, images: Tensor, labels: Tensor, seed: int, **changes: Any) -> Tensor:
         return _function(self.kind)(victim, images, labels, seed, **(self.options | changes))
@@ -36,6 +41,8 @@ class Spec:
     @property
     def threat_set(self) -> object:
         """Equal for two attacks when each one's images would be valid results of the other."""
+        if self.target is not None:
+            return self.text
         return self.ball or (self.kind.function, tuple(sorted(self.options.items())))
 
 
@@ -45,6 +52,7 @@ def _function(kind: Kind) -> Callable[..., Tensor]:
 
 
 def parse(text: str) -> Spec:
+    """Read and check a SPEC: an attack's name, and then after a colon its options as `key=value,...`."""
     name, _, rest = (part.strip() for part in str(text).partition(":"))
     given: dict[str, str] = {}
     try:
@@ -54,8 +62,11 @@ def parse(text: str) -> Spec:
             require(key.lower() not in given, f"{key} is given twice")
             given[key.lower()] = value
         library, _, outside = name.partition(".")
+        target = given.pop("target", None)
         spec = _theirs(text, outside, given) if library.lower() == "torchattacks" else _ours(text, name, given)
-        if (eps := spec.options.get("eps")) and not (spec.ball and spec.ball[0] == "l2") and not _is_l1(spec):
+        require(target is None or spec.kind.targets, "it has no targeted form")
+        spec = replace(spec, target=target)
+        if (eps := spec.options.get("eps")) and _norm_of(spec) == "linf":
             hint = f"eps is in pixel units of [0, 1]; did you mean eps={eps:g}/255?"
             require(eps <= spec.kind.largest_eps, hint)
     except UserError as error:
@@ -63,8 +74,27 @@ def parse(text: str) -> Spec:
     return spec
 
 
-def _is_l1(spec: Spec) -> bool:
-    return str(spec.options.get("norm")).lower() == "l1"
+def require_full_strength(spec: Spec) -> None:
+    """Refuse an attack that cannot be made stronger once it has fooled the model that it is made on."""
+    reason = "stops at its own model's boundary and has no eps to fill, which would flatter any other model"
+    require(spec.ball or spec.kind.search != "boundary", f"attack {spec.text!r} {reason}; use the adaptive threat")
+
+
+def _norm_of(spec: Spec) -> str:
+    """An attack that has no norm has its eps in pixel units, as for L-inf."""
+    return spec.ball[0] if spec.ball else str(spec.options.get("norm", "linf")).lower()
+
+
+def each_eps(text: str) -> list[str]:
+    """A SPEC with a list such as `eps=1/255,2/255` or `eps=[0.5,1]`, as one SPEC for each eps, the smallest first."""
+    found = re.search(r"(?i)(?<=[:,])\s*eps\s*=\s*(\[[^=\]]*\]|[^=,]+(?:,[^=,]+(?=,|$))+)", text)
+    if not found:
+        return [text]
+    try:
+        values = sorted(dict.fromkeys(filter(None, map(str.strip, found[1].strip("[]").split(",")))), key=number)
+    except UserError as error:
+        raise UserError(f"attack {text!r}: {error}") from None
+    return [f"{text[: found.start()]}eps={value}{text[found.end() :]}" for value in values] or [text]
 
 
 def _ours(text: str, name: str, given: dict[str, str]) -> Spec:
@@ -80,6 +110,8 @@ def _ours(text: str, name: str, given: dict[str, str]) -> Spec:
         options[key] = _convert(key, value, known[key].annotation)
     for key, value in options.items():
         require(value is not inspect.Parameter.empty, f"it needs {key}=...")
+    if ATTACKS[name].minimal:
+        return Spec(text, ATTACKS[name], options, None)
     bounded = "norm" in options and options["eps"] is not None
     require(bounded or options.get("norm") != "linf", "it needs eps=...")
     return Spec(text, ATTACKS[name], options, (options["norm"], options["eps"]) if bounded else None)
@@ -100,7 +132,7 @@ def _theirs(text: str, name: str, given: dict[str, str]) -> Spec:
         else:
             options[spelling[key]] = int(value) if value.isdecimal() else _convert(key, value, float)
     norm = str(options.get("norm", "l2" if name.upper().endswith("L2") else "linf")).lower()
-    ball: Any = (norm, options["eps"]) if options.get("eps") is not None and norm in get_args(Norm) else None
+    ball: Any = (norm, options["eps"]) if options.get("eps") is not None and norm in get_args(DenseNorm) else None
     return Spec(text, TORCHATTACKS, {**options, "name": name}, ball)
 
 

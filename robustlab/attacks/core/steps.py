@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from robustlab.attacks.core.spaces import PerImage, Space, column
+from robustlab.attacks.core.spaces import PerImage, Space, column, unit
 
 
 class Steps(PerImage):
@@ -26,6 +26,14 @@ class CosineSteps(Steps):
 
     def size_at(self, step: int) -> float:
         return self.size * (1 + math.cos(math.pi * step / self.count)) / 2
+
+
+class MomentumSteps(CosineSteps):
+    """Cosine steps along a running mean of the gradient (Dong et al., 2018), which evens out a noisy one."""
+
+    def move(self, step: int, space: Space, variables: Tensor, loss: Tensor, gradient: Tensor) -> Tensor:
+        self.mean: Tensor = unit(gradient) + 0.7 * self.mean if step else unit(gradient)
+        return super().move(step, space, variables, loss, self.mean)
 
 
 class AutoSteps(Steps):

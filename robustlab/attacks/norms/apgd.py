@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from robustlab.attacks.core.ascent import ascend
-from robustlab.attacks.core.losses import LOSSES, likeliest_wrong
+from robustlab.attacks.core.losses import LOSSES
 from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.core.search import Found
 from robustlab.attacks.core.spaces import Norm, ball
@@ -31,14 +31,14 @@ def apgd(
     rivals: list[Tensor | None] = [None]
     if targets:
         with torch.no_grad():
-            rivals = list(likeliest_wrong(victim(images)[0], labels, targets).T)
+            rivals = list(victim.rivals(victim(images)[0], labels, targets).T)
     climbed = LOSSES[loss or ("dlr" if targets else "ce")]
     best = Found.nothing(images)
     for run, target in enumerate(rivals * restarts):
         if not len(index := best.standing(victim.stops)):
             break
         space, rule = ball(images[index], eps, norm), AutoSteps(steps, 2 * eps)
-        start = space.random(Noise(space.images, seed, targets, run))
+        start = space.random(Noise(space.images, seed, targets, run), surface=True)
         found = ascend(victim, space, labels[index], start, rule, climbed, None if target is None else target[index])
         best.merge(index, found)
     return best.points

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from robustlab.attacks.core.losses import margin
-from robustlab.attacks.core.spaces import L2Ball, Norm, column, length
+from robustlab.attacks.core.spaces import DenseNorm, L2Ball, column, length
 from robustlab.attacks.core.victim import Victim
 from robustlab.attacks.norms.pgd import pgd
 from robustlab.runtime.errors import UserError
@@ -17,7 +17,7 @@ def cw(
     seed: int,
     *,
     eps: float | None = None,
-    norm: Norm = "l2",
+    norm: DenseNorm = "l2",
     steps: int = 100,
     searches: int = 5,
     c: float = 1.0,

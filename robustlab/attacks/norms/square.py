@@ -9,7 +9,7 @@ from torch import Tensor
 from robustlab.attacks.core.losses import margin
 from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.core.search import Found, Pool
-from robustlab.attacks.core.spaces import Ball, L2Ball, LinfBall, Norm, ball, length, unit
+from robustlab.attacks.core.spaces import Ball, L1Ball, L2Ball, LinfBall, Norm, ball, length, unit
 from robustlab.attacks.core.victim import Victim
 
 HALVINGS = (10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000)
@@ -45,6 +45,8 @@ def search_squares(
         side = round((0.8 / 2 ** bisect_left(HALVINGS, query) * height * width) ** 0.5)
         if isinstance(space, LinfBall):
             guess = _repaint(space, pool.best.points, min(max(side, 1), height, width), random)
+        elif isinstance(space, L1Ball):
+            guess = _add_spot(space, pool.best.points, min(max(side // 3, 1), height, width), random)
         else:
             guess = _move_mass(space, pool.best.points, min(max(side, 3) | 1, height, width), random)
         pool.offer(guess, victim.read(guess, labels, margin), victim.stops)
@@ -77,6 +79,13 @@ def _repaint(space: LinfBall, current: Tensor, side: int, random: np.random.Gene
     guess = current.clone()
     guess[window] = space.high[window].where(up ^ unchanged[:, None, None, None], space.low[window])
     return guess
+
+
+def _add_spot(space: L1Ball, current: Tensor, side: int, random: np.random.Generator) -> Tensor:
+    """Spend up to half the budget on a square. The projection takes that from the smallest changes so far."""
+    guess = current.clone()
+    guess[_window(current, side, random)] += _signs(current, random) * space.eps / (2 * side**2 * current.shape[1])
+    return space.project(guess)
 
 
 def _bump(side: int) -> Tensor:

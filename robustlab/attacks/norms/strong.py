@@ -3,29 +3,33 @@
 A few steps towards each likely wrong class show how much of the label's lead over that class an attack leaves. Longer
 searches go only to the pairs of image and class with little lead left. A short gradient-free search checks each image's
 gradients: where it keeps up with them, they are not trusted, and the image gets wider nets and more queries.
+Near misses are finished by squares and gradients together, from the best point found.
 Every decision is made per image, so a verdict does not depend on the rest of the batch.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from robustlab.attacks.core.ascent import ascend
-from robustlab.attacks.core.losses import likeliest_wrong, log_odds, margin, score_of
+from robustlab.attacks.core.losses import log_odds, margin
 from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.core.search import Found
 from robustlab.attacks.core.spaces import Ball, Norm, ball
 from robustlab.attacks.core.steps import AutoSteps, CosineSteps, Steps
 from robustlab.attacks.core.victim import Victim
-from robustlab.attacks.norms.apgd import apgd
+from robustlab.attacks.norms.differences import by_differences
+from robustlab.attacks.norms.expectation import over_randomness
+from robustlab.attacks.norms.rays import rays
 from robustlab.attacks.norms.square import search_squares
 
 TARGETS, SCOUT_STEPS = 11, 6
 PROBE = range(0, 1000, 32)
 """The short gradient-free search: 32 queries that hurry through Square's schedule."""
-ROUGH = 0.6
-"""Gradients are suspect where that search gains this share of what they gained."""
+ROUGH, UNEVEN = 0.5, 0.12
+"""Gradients are suspect where that search gains half of what they gained, or where a search from a random point takes
+this much more of the lead than the first short ones did."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,11 @@ ROUNDS = (
 )
 QUERIES = ((range(20, 150), 0.7), (range(150, 500), 0.5), (range(500, 1500), 0.35), (range(1500, 5000), 0.15))
 """Further parts of Square's schedule, each for the rough images that have less than this lead left."""
+NEAR_MISS, BUMPY = 0.1, 0.001
+"""An image with under a tenth of its lead left is a near miss. If a few squares at its best point take this much more
+of the lead, the gradients have stalled on a bump, as on adversarially trained MNIST models, and it gets long searches.
+"""
+BUMP_PROBE, FINISH = range(2000, 10_000, 250), range(100, 10_000, 10)
 
 
 class _Campaign:
@@ -56,14 +65,17 @@ class _Campaign:
         self.victims, self.space, self.labels, self.seed = (victim, *victim.others), space, labels, seed
         with torch.no_grad():
             clean = victim(space.images)[0]
-        self.targets = likeliest_wrong(clean, labels, TARGETS)
-        self.leads = (score_of(clean, labels)[:, None] - clean.gather(1, self.targets)).clamp_min(1e-30)
+        self.targets = victim.rivals(clean, labels, TARGETS)
+        self.leads = torch.stack([-victim.value(margin, clean, labels, each) for each in self.targets.T], 1).clamp_min(
+            1e-30
+        )
         self.left = torch.ones_like(self.leads)
         """By image and target, the least share of the clean lead that any search has left."""
-        self.clean_margin = margin(clean, labels)
+        self.clean_margin = victim.value(margin, clean, labels)
         self.gain = torch.zeros_like(self.clean_margin)
         """The most that gradients have raised the margin."""
         self.best = Found.nothing(space.images)
+        self.uneven = torch.zeros_like(self.best.beaten)
 
     def climb(self, chosen: Tensor, rule: Steps, starts: range | None = None, way: int = 0) -> None:
         """Aim at each `chosen` (image, target): from the image itself, or from a random point for each of `starts`."""
@@ -72,10 +84,10 @@ class _Campaign:
         runs = torch.cat([pairs.repeat(len(numbers), 1), numbers.repeat_interleave(len(pairs))[:, None]], 1)
         for part in runs.split(max(len(self.labels), 32)) if len(runs) else []:
             image, target, number = part.T
-            space, labels, aim = self.space.take(image), self.labels[image], self.targets[image, target]
+            space, labels, towards = self.space.take(image), self.labels[image], self.targets[image, target]
             run = number * TARGETS + target
             begin = space.random(Noise(space.images, self.seed, streams=run)) if starts else space.images
-            found = ascend(self.victims[way], space, labels, begin, rule, margin, aim)
+            found = ascend(self.victims[way], space, labels, begin, rule, margin, towards)
             if way == 0:
                 left = -found.loss / self.leads[image, target]
                 self.left.view(-1).scatter_reduce_(0, image * self.left.shape[1] + target, left, "amin")
@@ -84,7 +96,7 @@ class _Campaign:
                 # A softened model's boundary is not the real one's, so go on from here with the sharpest surrogate.
                 sharp, finer = self.victims[-1], CosineSteps(rule.count, space.eps)
                 found[rest] = ascend(
-                    sharp, space.take(rest), labels[rest], found.points[rest], finer, margin, aim[rest]
+                    sharp, space.take(rest), labels[rest], found.points[rest], finer, margin, towards[rest]
                 )
             for each in run.unique():
                 self.best.merge(image[run == each], found[run == each])
@@ -104,17 +116,37 @@ class _Campaign:
             )
             self.best.merge(image, so_far[image])
 
+    def finish(self, chosen: Tensor, queries: range, rule: Steps | None = None) -> Tensor:
+        """Go on from each image's best point with squares, and then along the gradient by `rule`.
+
+        Returns what the squares alone added to the margin.
+        """
+        added = torch.zeros_like(self.gain)
+        if len(image := (chosen & ~self.best.beaten).nonzero()[:, 0]):
+            victim, space, labels = self.victims[0], self.space.take(image), self.labels[image]
+            with torch.no_grad():
+                before = victim.read(start := self.best.points[image], labels, margin).loss
+            found = search_squares(victim, space, labels, self.seed, queries, start)
+            added[image] = found.loss - before
+            if rule and len(rest := found.standing(stops=True)):
+                found.merge(rest, ascend(victim, space.take(rest), labels[rest], start[rest], rule, margin))
+            self.best.merge(image, found)
+        return added
+
     def rough(self, squares: Found) -> Tensor:
-        """The images on which that search keeps up with the gradients."""
-        return squares.loss - self.clean_margin >= ROUGH * self.gain
+        """The images on which that search keeps up with the gradients, or that are `uneven`."""
+        return (squares.loss - self.clean_margin >= ROUGH * self.gain) | self.uneven
 
     def nearest(self, most: int, near: Tensor) -> Tensor:
         return (self.left.argsort(dim=1, stable=True).argsort(1) < most) & (self.left < near[:, None])
 
 
 def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: float, norm: Norm = "linf") -> Tensor:
-    if not victim.stops:  # a random model gives no lead to prune by
-        return apgd(victim, images, labels, seed, eps=eps, norm=norm, restarts=2)
+    """The attack to publish a figure from: the worst case within `eps`, in L-inf, L2 or L1."""
+    if victim.draws > 1 and not victim.blind:
+        return over_randomness(victim, ball(images, eps, norm), labels)
+    if victim.draws > 1:  # each query asks a few times, and takes the mean for the answer
+        victim = replace(victim, stops=True, draws=4)
     campaign = _Campaign(victim, ball(images, eps, norm), labels, seed)
     everyone, ranks = torch.ones_like(campaign.best.beaten), torch.arange(campaign.left.shape[1], device=images.device)
     campaign.untargeted(everyone, CosineSteps(SCOUT_STEPS, eps))
@@ -124,20 +156,36 @@ def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: fl
         campaign.climb(campaign.nearest(1, everyone * torch.inf), CosineSteps(SCOUT_STEPS, eps), way=way)
     squares = Found.nothing(images)
     campaign.query(everyone, PROBE, squares, fresh=True)
-    rough = campaign.rough(squares)
+    rough, scouted = campaign.rough(squares) | victim.suspect, campaign.left.amin(1)
     for number, plan in enumerate(ROUNDS):
         chosen = campaign.nearest(plan.most, torch.where(rough, plan.near_if_rough, plan.near))
         campaign.climb(chosen, plan.rule(plan.steps, 2 * eps), range(10 * number, 10 * number + plan.restarts))
+        if not victim.others:  # several surrogates differ by design
+            campaign.uneven = scouted - campaign.left.amin(1) > UNEVEN
+            rough = rough | campaign.uneven
         if plan.rule is AutoSteps:
             campaign.untargeted(chosen.any(1), AutoSteps(plan.steps, 2 * eps))
     beaten = int(campaign.best.beaten.sum())
+    scored = squares.loss > campaign.clean_margin
+    if (
+        victim.blind
+        and victim.draws == 1
+        and not victim.targeted
+        and len(index := (scored & ~campaign.best.beaten).nonzero()[:, 0])
+    ):
+        campaign.best.merge(index, by_differences(victim, campaign.space.take(index), labels[index]))
     lead, blind = (-campaign.clean_margin).clamp_min(1e-30), campaign.gain <= 0
-    for queries, near in QUERIES:
+    missed = (campaign.left.amin(1) < NEAR_MISS) & victim.first
+    bumpy = missed & (campaign.finish(missed, BUMP_PROBE) > BUMPY * lead)
+    campaign.finish(bumpy | (missed & campaign.rough(squares)), FINISH, CosineSteps(200, eps))
+    for queries, near in QUERIES if victim.first else ():
         gained = squares.loss - campaign.clean_margin
         left = campaign.left.amin(1).minimum(1 - gained / lead)
         # A random search gains about as the root of its queries, so this is what its whole budget could reach.
         ahead = (gained > campaign.gain) & (gained * (5000 / queries.start) ** 0.5 > lead)
-        campaign.query(blind | ahead | (campaign.rough(squares) & (left < near)), queries, squares)
-    if int(campaign.best.beaten.sum()) > beaten:
-        victim.ledger.notes.add("A gradient-free search broke images that gradients could not: gradients are masked.")
+        campaign.query(blind | ahead | bumpy | (campaign.rough(squares) & (left < near)), queries, squares)
+    if victim.blind and victim.first and len(index := campaign.best.standing(stops=True)):
+        points = rays(victim, images[index], labels[index], seed, eps=eps, norm=norm)
+        campaign.best.merge(index, Found(points, **vars(victim.read(points, labels[index], margin))))
+    victim.ledger.queried += int(campaign.best.beaten.sum()) - beaten
     return campaign.best.points

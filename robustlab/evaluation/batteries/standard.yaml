@@ -1,4 +1,4 @@
-# Clean accuracy, the KEMLP paper's white-box attack on the main model, and the adaptive figures to publish.
+# Clean accuracy, PGD on the main model, and the adaptive figures to publish.
 attacks:
   - clean
   - {id: pgd-4, attack: "pgd:eps=4/255,steps=40", threat: main}

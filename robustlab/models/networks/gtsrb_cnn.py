@@ -1,4 +1,4 @@
-"""GTSRB-CNN (Eykholt et al., 2018), the KEMLP paper's main model and sensor body."""
+"""GTSRB-CNN (Eykholt et al., 2018), a classifier of road signs."""
 
 import torch
 from torch import Tensor, nn

@@ -1,0 +1,27 @@
+"""What the columns of the subnetwork study's tables mean."""
+
+COLUMNS = {
+    "back": "The number of layers, counted from the output, that are trained behind the frozen front.",
+    "Acc_norm": "Clean accuracy of the normally trained model, in %.",
+    "Acc_adv": "Accuracy of that model under attack, in %.",
+    "Acc*": "Accuracy of the adversarially trained model under attack, in %.",
+    "Acc_sr": "Accuracy under attack of the robust front joined to the normal back, before any tuning, in %.",
+    "Acc~": "Accuracy under attack once that back is tuned, in the trial that did best on validation images, in %.",
+    "Diff": "Acc~ minus Acc*, in points. Near 0, tuning the back has regained the robustness.",
+    "white-box Acc*": "Acc* under an attack made on that model, rather than the stored one.",
+    "white-box Acc~": "Acc~ under an attack made on that model, rather than the stored one.",
+    "converged": "Whether, or in how many trials, validation accuracy came within the tolerance of the robust model's.",
+    "epochs": "Epochs of tuning; in the summary, the mean over the trials that converged.",
+    "trials on validation": "The trials' mean validation accuracy under attack, with its 95% interval, in %.",
+    "attacked": "Accuracy on test images under the study's attack, in %.",
+    "white_box": "Beside a stored attack, accuracy under one made on this model, in %.",
+    "trial": "The trial's number.",
+    "validation": "Its best accuracy under attack on validation images, as a fraction.",
+    "layer": "The layer's name in the network.",
+    "copula": "Mutual information with the layer before, within a class, in bits, by a Gaussian copula.",
+    "copula_shuffled": "The same after shuffling the pairs, which should give 0.",
+    "edge": "That mutual information by the paper's EDGE estimator.",
+    "edge_shuffled": "EDGE after shuffling the pairs: the part of its figure that is bias.",
+    "gamma": "The mean worst-case margin of a linear readout from this layer.",
+    "readout_accuracy": "That readout's accuracy under attack, as a fraction.",
+}
