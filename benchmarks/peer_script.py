@@ -1,6 +1,7 @@
 """What a torchattacks user runs in place of `robustlab evaluate`: python -m benchmarks.peer_script RUN FOLDER DEVICE"""
 
 import sys
+from typing import Any
 
 import torch
 import torchattacks
@@ -10,7 +11,8 @@ from torchvision import datasets, transforms
 import robustlab
 
 run, folder, device = sys.argv[1:]
-model, data = robustlab.load(run).to(device).requires_grad_(False), datasets.ImageFolder(folder, transforms.ToTensor())
+model: Any = robustlab.load(run).to(device).requires_grad_(False)
+data = datasets.ImageFolder(folder, transforms.ToTensor())
 numbers = torch.tensor([model.class_names.index(name) for name in data.classes], device=device)
 attack, robust = torchattacks.PGD(model, 8 / 255, 2 / 255, 100), 0
 for images, classes in DataLoader(data, 250):

@@ -28,19 +28,24 @@ def _whole(text: str) -> int | None:
 
 @dataclass(frozen=True)
 class Row:
+    """One line of an annotation file. Columns are found whatever their letter case and punctuation."""
+
     path: Path
     line: int
     cells: dict[str, str]
 
     def text(self, column: str) -> str:
+        """The cell, which must not be empty."""
         if not (value := self.cells.get(_key(column), "").strip()):
             raise UserError(f"{self.path}, line {self.line}: no value for {column}")
         return value
 
     def says(self, column: str, word: str) -> bool:
+        """Whether the cell is `word`, apart from case and punctuation."""
         return _key(self.text(column)) == _key(word)
 
     def integers(self, *columns: str) -> tuple[int, ...]:
+        """Those cells as whole numbers."""
         numbers = []
         for column in columns:
             if (number := _whole(value := self.text(column))) is None:
@@ -90,9 +95,11 @@ class Finder:
         return found
 
     def get(self, *parts: str) -> Path | None:
+        """The path with those parts below the folder, if it exists."""
         return Path(found) if (found := self._find(parts)) else None
 
     def image(self, row: Row, column: str) -> str:
+        """The file that a row names in `column`."""
         parts = _SEPARATORS.split(row.text(column))
         for start in range(len(parts)):
             if path := self._find(parts[start:]):

@@ -59,6 +59,7 @@ class GrabCutViews(nn.Module):
         self.register_buffer("usual", torch.stack([ring, inside]).float()[None], persistent=False)
 
     def planes(self, images: Tensor) -> Tensor:
+        """GrabCut's results for a batch, as uint8 planes."""
         arrays = as_bytes(images).permute(0, 2, 3, 1).cpu().numpy()
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             done = pool.map(lambda image: _segment(image.tobytes(), self.size, self.iterations), arrays)
@@ -74,6 +75,7 @@ class GrabCutViews(nn.Module):
         return torch.from_numpy(np.load(path))
 
     def unpack(self, planes: Tensor) -> dict[str, Tensor]:
+        """Stored planes as the views, by name."""
         return {"border": planes[:, :3], "content": planes[:, 3:4]}
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:

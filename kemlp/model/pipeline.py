@@ -60,6 +60,7 @@ class Pipeline(nn.Module):
         return main.where(main.isnan(), votes), sensors.where(sensors.isnan(), signals)
 
     def variants(self, images: Tensor) -> dict[str, Tensor]:
+        """Logits by row name: the pipeline, its main model, its sensors alone, and each graph of the sweep."""
         votes, signals = self.evidence(main := self.main(images), self.sensors(images))
         swept = {f"{SWEPT}{beta:g}": graph(votes, signals) for beta, graph in zip(self.sweep, self.swept, strict=True)}
         return {"pipeline": self.graph(votes, signals), "main": main, "sensors": self.graph(None, signals), **swept}
@@ -87,6 +88,7 @@ class Pipeline(nn.Module):
         return way(main, sensors), self.graph(*self.evidence(main.detach(), sensors.detach()))
 
     def views(self, images: Tensor) -> list[Tensor]:
+        """What the sensors see, as pictures in [0, 1]."""
         pictures = []
         for view in self.sensors.views(images).values():
             view = view if view.shape[1] in (1, 3) else view[:, :3] if view.shape[1] > 3 else view[:, :1]
@@ -110,6 +112,7 @@ class Pipeline(nn.Module):
         return [*lines, f"sensors that must flip to change it: {flips}"]
 
     def panels(self) -> dict[str, list[dict[str, Any]]]:
+        """Tables of the graph's weights and the sensors' rates, by title."""
         return panels(self.rules, self.graph, self.rates)
 
     def train(self, mode: bool = True) -> Self:

@@ -38,6 +38,7 @@ class Sensor:
 
     @property
     def kind(self) -> str:
+        """`permissive` or `preventative`."""
         return KINDS[not self.permissive]
 
 

@@ -16,19 +16,23 @@ COLOUR_FLOOR = 0.004
 
 
 def radius(size: int, device: torch.device | None = None) -> Tensor:
+    """Each pixel's distance from the centre, where the image's half side is 1."""
     axis = torch.linspace(-1, 1, size, device=device)
     return torch.hypot(axis[:, None], axis)
 
 
 def image(images: Tensor) -> Tensor:
+    """The pixels as they are."""
     return images
 
 
 def border(images: Tensor) -> Tensor:
+    """The outer part of the image, with its contrast normalised."""
     return normalise_contrast(images, (radius(images.shape[3], images.device) > BORDER_FROM).to(images))
 
 
 def content(images: Tensor) -> Tensor:
+    """The inner disc of the image, with its contrast normalised."""
     return normalise_contrast(images, (radius(images.shape[3], images.device) < CONTENT_TO).to(images))
 
 
@@ -65,8 +69,10 @@ def probe(title: str, part: Callable[[Tensor], Tensor], images: Tensor) -> Tenso
 
 
 class Views(nn.Module):
-    """Attributes:
-    shapes: Each view's channels and side.
+    """The views that the rules use, made from a batch of images.
+
+    Attributes:
+        shapes: Each view's channels and side.
     """
 
     def __init__(self, names: Iterable[str], channels: int, size: int) -> None:

@@ -47,6 +47,7 @@ def _sweep(rows: dict[str, list[dict[str, Any]]]) -> list[list[Any]]:
 
 
 def write(results: dict[int, ByModel], entries: list[Entry], out: Path) -> None:
+    """Print each table, and write it and the two plots to `out`."""
     rows: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for number, by_model in results.items():
         data = title_of(next(iter(by_model.values()))["data"])

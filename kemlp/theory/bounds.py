@@ -16,12 +16,14 @@ Array = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Rates:
-    """Attributes:
-    yes: Distribution (clean, attacked) x target (0, 1) x signal: the chance that the signal is 1, strictly between 0
-        and 1. Signal 0 is the main model's vote, whose errors need not be symmetric as they are in the paper.
-    permissive: For each further signal, whether it is permissive rather than preventative.
-    prior: The chance that the target is 1.
-    pi: The weight of the attacked distribution.
+    """How often each signal says yes, on clean and on attacked images.
+
+    Attributes:
+        yes: Distribution (clean, attacked) x target (0, 1) x signal: the chance that the signal is 1, strictly
+            between 0 and 1. Signal 0 is the main model's vote, whose errors need not be symmetric as in the paper.
+        permissive: For each further signal, whether it is permissive rather than preventative.
+        prior: The chance that the target is 1.
+        pi: The weight of the attacked distribution.
     """
 
     yes: Array
@@ -47,6 +49,7 @@ class Rates:
 
     @property
     def false_rate(self) -> Array:
+        """The paper's false rate: how often each sensor makes its costly error."""
         return np.where(self.permissive, self.yes[:, 0, 1:], 1 - self.yes[:, 1, 1:])
 
 
@@ -58,6 +61,7 @@ class Vote:
     bias: float
 
     def right(self, signals: Array, targets: NDArray[np.bool_] | bool) -> NDArray[np.bool_]:
+        """Whether the vote gives each image's target."""
         return np.where(targets, 1, -1) * (signals @ self.weights + self.bias) > 0
 
     def margins(self, rates: Rates) -> Array:
@@ -79,6 +83,7 @@ def closed_form(rates: Rates) -> Vote:
 
 
 def main_alone(rates: Rates) -> Vote:
+    """The vote that follows the main model and ignores the sensors."""
     return Vote(np.eye(rates.yes.shape[2])[0], -0.5)
 
 

@@ -72,6 +72,7 @@ def _class_rows(rules: Rules, label: int, signals: theory.Array, targets: Any) -
 def theory_panels(
     pipeline: Pipeline, val: Split, settings: TheorySettings, device: torch.device
 ) -> dict[str, list[Row]]:
+    """The report's tables of rates, bounds and measured accuracies, by title."""
     val = val[val.sample(settings.limit)]
     both = val, attacked(pipeline.main if pipeline.costly else pipeline, val, settings.attack, device)
     votes = np.stack([outputs(pipeline.main, part, device).argmax(1).numpy() for part in both])

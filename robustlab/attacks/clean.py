@@ -6,4 +6,5 @@ from robustlab.attacks.core.victim import Victim
 
 
 def clean(victim: Victim, images: Tensor, labels: Tensor, seed: int) -> Tensor:
+    """The images, unchanged."""
     return images

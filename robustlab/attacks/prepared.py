@@ -149,12 +149,13 @@ class Prepared:
     def _is_random(self) -> bool:
         """Equal outputs prove little where they are votes, so those are checked by the logits behind them."""
         logits, before = self.model.logits, random_state(self._images.device)
-        if not torch.allclose(logits, self.model(self._images), rtol=1e-6, atol=1e-7):
+        again, are_votes = self.model(self._images), len(logits.unique()) <= logits.numel() // 2 and not self.pipeline
+        if not torch.allclose(logits, again, rtol=1e-5, atol=1e-6):  # some GPU kernels differ by less than this
             return True
-        if len(logits.unique()) > max(logits.numel() // 2, 1) or self.pipeline:
+        if (are_votes or not torch.equal(logits, again)) and random_state(self._images.device) != before:
+            return True
+        if not are_votes:
             return False
-        if random_state(self._images.device) != before:
-            return True
         surveyor = Surveyor(self.model, self._images, logits, is_random=True)
         first, second = surveyor.inner_logits(), surveyor.inner_logits()
         return first is not None and second is not None and not (first.shape == second.shape and agree(first, second))

@@ -33,6 +33,7 @@ def _lines(model: Any, path: Path, answer: dict[str, Any]) -> str:
 
 
 def main(argv: list[str]) -> None:
+    """Parse the flags, and print each image's class."""
     parser = PlainParser("robustlab predict")
     parser.add_argument("run")
     parser.add_argument("images", type=Path, nargs="+")

@@ -26,6 +26,7 @@ class Batches:
             self.sampler = self  # Lightning calls `set_epoch` on a loader's sampler
 
     def set_epoch(self, epoch: int) -> None:
+        """Choose the epoch whose order the next pass has."""
         self.epoch = epoch
 
     def __len__(self) -> int:

@@ -26,6 +26,7 @@ class Spool:
         return len(self._labels)
 
     def add(self, batch: Split) -> None:
+        """Append a batch, whose images must have the shape and type of the earlier ones."""
         images = batch.images if batch.images.dtype == torch.uint8 else as_float(batch.images)
         self._kind = self._kind or (images.shape[1:], images.dtype)
         require(self._kind == (images.shape[1:], images.dtype), "the batches differ in their images' shape or type")
@@ -33,6 +34,7 @@ class Spool:
         self._labels += batch.labels.tolist()
 
     def split(self) -> Split:
+        """Everything added so far, mapped from the file."""
         require(self._labels, "there are no images")
         assert self._kind
         self._file.flush()

@@ -89,6 +89,7 @@ class VerdictMetric(Metric):
         return dim_zero_cat(self.table)
 
     def verdicts(self) -> Verdicts:
+        """Every process's verdicts, in the order of the data."""
         table = self.compute().cpu()
         index, labels, clean, robust = table[table[:, 0].argsort()].T.contiguous()
         return Verdicts(index.clone(), labels.clone(), clean.bool(), robust.bool())

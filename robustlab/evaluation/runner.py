@@ -61,7 +61,7 @@ def run_battery(
     require(entries, f"{' '.join(notes)} Name a folder of them with --images DIR --label CLASS.")
     for threat in {entry.threat for entry in entries if entry.transfers}:
         require(threat in (substitutes or {}), f"the {threat} threat needs a substitute: pass substitutes={{...}}")
-    device, done = device_of(model, test.images.device), []
+    device, done = device_of(model, test.images.device), list[tuple[Entry, Outcome]]()
     with isolated(model, device, settings.seed, surrogate):
         scorer = Scorer(model, test[test.sample(PROBE)], device, settings, substitutes or {}, surrogate)
         names = [str(name) for name in getattr(model, "class_names", range(scorer.whole.classes))]

@@ -127,10 +127,14 @@ def load_weights(module: nn.Module, weights: Mapping[str, Tensor], path: Path) -
         raise UserError(f"{path} does not fit the architecture: {detail}") from None
 
 
+def file_of(source: str | Path) -> Path:
+    """A folder's `model.ckpt`, or else the file itself."""
+    return Path(source) / "model.ckpt" if Path(source).is_dir() else Path(source)
+
+
 def read(source: str | Path) -> Checkpoint:
     """A run folder's model, one of our `.ckpt` files, or one that a Trainer saved from one of our modules."""
-    path = Path(source) / "model.ckpt" if Path(source).is_dir() else Path(source)
-    content = read_file(path)
+    content = read_file(path := file_of(source))
     if isinstance(content, dict) and TRAINER_KEY in content:
         own = "holds a network of your own, so use load_from_checkpoint(path, network=...), or name it with --network"
         require(isinstance(content[TRAINER_KEY], dict), f"{path} {own}")

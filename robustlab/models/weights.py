@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustlab.models.checkpoint import TRAINER_KEY, load_weights, read, read_file
+from robustlab.models.checkpoint import TRAINER_KEY, file_of, load_weights, read, read_file
 from robustlab.models.layers import layers_of
 from robustlab.models.model import Model
 from robustlab.runtime.errors import UserError, require
@@ -96,7 +96,7 @@ def _load_pretrained(network: nn.Module, weights: dict[str, Tensor], source: Pat
 def start_file(source: str) -> tuple[Path, str | None]:
     """The file that a `start_from` setting names, and its choice among that file's weights."""
     name, _, choice = (source, "", "") if Path(source).exists() or "#" not in source else source.rpartition("#")
-    return Path(name) / "model.ckpt" if Path(name).is_dir() else Path(name), choice or None
+    return file_of(name), choice or None
 
 
 def load_start(model: Model, source: str) -> None:

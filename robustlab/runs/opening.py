@@ -46,7 +46,11 @@ class Images:
 
 def record_of(source: str | Path, architecture: Architecture) -> dict[str, Any]:
     """What a run of ours recorded about its data and evaluation. Other models have no record."""
-    return checkpoint.read(source).record if is_ours(source, architecture) else {}
+    if not is_ours(source, architecture):
+        return {}
+    content = checkpoint.read_file(checkpoint.file_of(source))  # quicker than building the model
+    record = content.get("record") if isinstance(content, dict) else None
+    return record if isinstance(record, dict) else checkpoint.read(source).record
 
 
 def open_subject(

@@ -15,6 +15,7 @@ QUINTIC = 3.4445, -4.7750, 2.0315
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
+    """The matrix with its singular values brought near 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
     matrix, (first, third, fifth) = matrix / (matrix.norm() + 1e-12), QUINTIC

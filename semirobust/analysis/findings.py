@@ -53,6 +53,7 @@ def _summary(finding: Finding) -> dict[str, Any]:
 
 
 def panels(findings: list[Finding], stored: bool) -> dict[str, Rows]:
+    """The report's tables, by title. The first is the summary."""
     tables: dict[str, Rows] = {
         "Subnetwork study on a stored attack (a transfer attack)" if stored else "Subnetwork study": [
             _summary(finding) for finding in findings

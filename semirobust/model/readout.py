@@ -50,6 +50,7 @@ class Readout(nn.Module):
         return readout.to(model.mean.device).eval()
 
     def features(self, images: Tensor) -> Tensor:
+        """The pooled layers side by side, one row for each image."""
         maps = tap(self.base, images, self.layers, inputs=self.inputs)
         return torch.cat([_pooled(part, side) for part, side in zip(maps, self.sides, strict=True)], 1)
 

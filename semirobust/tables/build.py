@@ -37,6 +37,7 @@ class Cell:
 
     @property
     def spec(self) -> str:
+        """The attack that is stored."""
         return ATTACKS[self.attack].format(self.eps)
 
 

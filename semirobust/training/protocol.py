@@ -79,6 +79,7 @@ class AttackProtocol:
             )
 
     def validate(self, model: nn.Module) -> float:
+        """Accuracy under attack on validation images."""
         if self.stored:
             return accuracy(model, self.val, self.run.device)
         return self._attack(model, self.val, self.settings.validation, self.settings.validation_limit)["robust"]

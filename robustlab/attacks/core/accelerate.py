@@ -43,6 +43,7 @@ def _shallow_copy(model: nn.Module) -> nn.Module:
 
 
 def channels_last(images: Tensor) -> Tensor:
+    """The same images, laid out in memory as convolutions run fastest."""
     # `to` rather than `contiguous`, which leaves a one-channel batch with the strides that it has.
     return images.to(memory_format=torch.channels_last)
 

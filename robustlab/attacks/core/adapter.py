@@ -52,6 +52,7 @@ def defaults(name: str) -> dict[str, Any]:
 
 
 def torchattack(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, name: str, **options: Any) -> Tensor:
+    """Run torchattacks' class `name`, with `options` as its arguments."""
     known, module = defaults(name), _AsModule(victim, images.device)
     images = images.contiguous()
     if "seed" in known:

@@ -9,14 +9,17 @@ Loss = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 
 
 def score_of(scores: Tensor, classes: Tensor) -> Tensor:
+    """Each image's score for its entry in `classes`."""
     return scores.gather(1, classes[:, None])[:, 0]
 
 
 def without(scores: Tensor, labels: Tensor) -> Tensor:
+    """The scores with each label's set to minus infinity."""
     return scores.scatter(1, labels[:, None], -torch.inf)
 
 
 def likeliest_wrong(scores: Tensor, labels: Tensor, count: int) -> Tensor:
+    """Each image's `count` highest-scoring wrong classes, the highest first."""
     return without(scores, labels).topk(min(count, scores.shape[1] - 1)).indices
 
 

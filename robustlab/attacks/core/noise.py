@@ -44,6 +44,7 @@ class Noise:
         return [np.random.default_rng([*self.seed, key]) for key in self._keys.tolist()]
 
     def draw(self, sample: Callable[[np.random.Generator], np.ndarray]) -> Tensor:
+        """What `sample` makes from each image's own generator, as one batch."""
         drawn = np.stack([sample(generator) for generator in self.generators]).astype(np.float32, copy=False)
         return torch.from_numpy(drawn).to(self.images.device)
 
@@ -52,6 +53,7 @@ class Noise:
         return self._read(torch.rand, shape or self.images.shape[1:])
 
     def normal(self, *shape: int) -> Tensor:
+        """Standard normal, with `shape` for each image; the image's own shape by default."""
         return self._read(torch.randn, shape or self.images.shape[1:])
 
     def _windows(self, sample: Callable[..., Tensor], length: int) -> Tensor:

@@ -20,6 +20,7 @@ class Found:
 
     @classmethod
     def nothing(cls, points: Tensor) -> "Found":
+        """The state before any search, which every real reading improves on."""
         no = torch.zeros(len(points), dtype=torch.bool, device=points.device)
         return cls(points.clone(), torch.full_like(no, -torch.inf, dtype=torch.float32), no, no.clone())
 
@@ -60,6 +61,7 @@ class Pool:
         self._positions = torch.arange(len(start), device=start.device)
 
     def offer(self, points: Tensor, reading: Reading, stops: bool) -> None:
+        """Keep each better point. With `stops`, an image that is beaten is done."""
         self.best.offer(points, reading, self.done)
         if stops:
             self.done = self.done | self.best.beaten
@@ -75,5 +77,6 @@ class Pool:
         return keep
 
     def result(self) -> Found:
+        """The best point of every image, in the first order."""
         self._all[self._positions] = self.best
         return self._all

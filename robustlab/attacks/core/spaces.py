@@ -51,6 +51,7 @@ class PerImage:
     """State in which every public tensor attribute has one entry per image."""
 
     def take(self, index: Tensor) -> Self:
+        """A copy for the images at `index` alone."""
         part = copy.copy(self)
         for name, value in vars(self).items():
             if isinstance(value, Tensor) and not name.startswith("_"):

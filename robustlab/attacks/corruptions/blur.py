@@ -32,6 +32,7 @@ def magnify(images: Tensor, factor: float) -> Tensor:
 
 
 def defocus(images: Tensor, noise: Noise, radius: float, softening: float) -> Tensor:
+    """Blur with a disc."""
     window = 3 if radius <= 8 else 5
     reach = min(int(radius) + 2, max(int(radius), 8))
     disc = (np.hypot(*np.mgrid[-reach : reach + 1, -reach : reach + 1]) <= radius).astype(np.float32)
@@ -60,8 +61,10 @@ def glass(images: Tensor, noise: Noise, sigma: float, reach: int, rounds: int) -
 
 
 def motion(images: Tensor, noise: Noise, radius: int, sigma: float) -> Tensor:
+    """Blur along a line at a random angle."""
     return each(images, noise, lambda image, random: smear(image, radius, sigma, random.uniform(-45, 45)))
 
 
 def zoom(images: Tensor, noise: Noise, count: int, growth: float) -> Tensor:
+    """The mean of the image at several magnifications."""
     return sum((magnify(images, 1 + growth * index) for index in range(count)), images) / (count + 1)

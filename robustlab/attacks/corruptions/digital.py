@@ -14,10 +14,12 @@ from robustlab.data.images import as_bytes
 
 
 def contrast(images: Tensor, noise: Noise, kept: float) -> Tensor:
+    """Move each pixel towards its channel's mean."""
     return images.mean((2, 3), keepdim=True).lerp(images, kept)
 
 
 def elastic(images: Tensor, noise: Noise, strength: float, sigma: float, skew: float) -> Tensor:
+    """A random affine map, and then a smooth random warp."""
     height, width = images.shape[2:]
     corners = np.array([width // 2, height // 2]) + min(height, width) // 3 * np.array([[1, 1], [1, -1], [-1, -1]])
     grid, window = np.mgrid[:height, :width][::-1].transpose(1, 2, 0), 2 * round(3 * sigma) + 1
@@ -41,6 +43,7 @@ def _box(source: int, target: int) -> np.ndarray:
 
 
 def pixelate(images: Tensor, noise: Noise, scale: float) -> Tensor:
+    """Shrink the image and enlarge it again."""
     sides = [(side, min(max(int(side * scale), 1), side)) for side in images.shape[2:]]
     rows, columns = (images.new_tensor(_box(*pair)) for pair in sides)
     coarse = as_bytes(rows @ (images @ columns.T))

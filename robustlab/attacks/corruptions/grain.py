@@ -14,6 +14,7 @@ QUANTILES = 1 << 14
 
 
 def gaussian(images: Tensor, noise: Noise, deviation: float) -> Tensor:
+    """Add normal noise."""
     return images + deviation * noise.normal()
 
 
@@ -27,10 +28,12 @@ def _shot_table(photons: float) -> Tensor:
 
 
 def shot(images: Tensor, noise: Noise, photons: float) -> Tensor:
+    """Poisson noise, as from counting few photons."""
     places = noise.uniform().mul_(QUANTILES).int().add_(as_bytes(images), alpha=QUANTILES)
     return _shot_table(photons).to(images.device).index_select(0, places.flatten()).view(images.shape)
 
 
 def impulse(images: Tensor, noise: Noise, share: float) -> Tensor:
+    """Set random values to 0 or 1."""
     chance = noise.uniform()
     return images.where(chance >= share, (chance < share / 2).float())

@@ -30,6 +30,7 @@ def snow(
     sigma: float,
     kept: float,
 ) -> Tensor:
+    """Streaks of falling flakes over a paler image."""
     flakes = magnify(mean + deviation * noise.normal(1, *images.shape[2:]), size)
     flakes = (flakes * (flakes >= threshold)).clamp(0, 1)
     flakes = each(flakes, noise, lambda layer, random: smear(layer, radius, sigma, random.uniform(-135, -45)))
@@ -53,6 +54,7 @@ def frost(images: Tensor, noise: Noise, kept: float, added: float) -> Tensor:
 
 
 def fog(images: Tensor, noise: Noise, thickness: float, decay: float) -> Tensor:
+    """Add a fractal cloud, and scale back to the image's brightness."""
     brightest = images.amax((1, 2, 3), keepdim=True)
     return (images + thickness * _cloud(images, noise, decay**2)) * brightest / (brightest + thickness)
 

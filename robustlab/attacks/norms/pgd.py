@@ -14,6 +14,7 @@ from robustlab.attacks.core.victim import Victim
 
 
 def fgsm(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: float, norm: Norm = "linf") -> Tensor:
+    """One step of size `eps` along the gradient."""
     return last_point(victim, ball(images, eps, norm), labels, images, Steps(1, eps))
 
 
@@ -28,6 +29,7 @@ def ifgsm(
     steps: int = 10,
     step: float | None = None,
 ) -> Tensor:
+    """PGD from the image itself, with no random start."""
     return pgd(victim, images, labels, seed, eps=eps, norm=norm, steps=steps, step=step, random_start=False)
 
 

@@ -82,7 +82,8 @@ class _Campaign:
         pairs = (chosen & ~self.best.beaten[:, None]).nonzero()
         numbers = torch.tensor(list(starts or [0]), device=pairs.device)
         runs = torch.cat([pairs.repeat(len(numbers), 1), numbers.repeat_interleave(len(pairs))[:, None]], 1)
-        for part in runs.split(max(len(self.labels), 32)) if len(runs) else []:
+        least = min(32, (1 << 18) // self.space.images.shape[2:].numel())  # few small images would waste the device
+        for part in runs.split(max(len(self.labels), least)) if len(runs) else []:
             image, target, number = part.T
             space, labels, towards = self.space.take(image), self.labels[image], self.targets[image, target]
             run = number * TARGETS + target

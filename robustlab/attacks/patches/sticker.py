@@ -35,6 +35,7 @@ def _published(images: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def sticker(victim: Victim, images: Tensor, labels: Tensor, seed: int) -> Tensor:
+    """Paste the published black and white pattern."""
     pattern, mask = _published(images)
     return pattern.where(mask, images)
 

@@ -34,11 +34,13 @@ NO_EFFECT = "An attack with no limit on its size failed to change the model's an
 
 @dataclass
 class Survey:
-    """Attributes:
-    ways: In the order to try them. There is always one.
-    notes: A sentence for each thing that hides the model's gradients.
-    doubt: Why even these ways may leave a figure too high.
-    hidden: Whether the model's own gradients are not enough.
+    """What was found out about a model.
+
+    Attributes:
+        ways: In the order to try them. There is always one.
+        notes: A sentence for each thing that hides the model's gradients.
+        doubt: Why even these ways may leave a figure too high.
+        hidden: Whether the model's own gradients are not enough.
     """
 
     ways: list[Surrogate]

@@ -28,13 +28,15 @@ def _with_gradients(images: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Ways:
-    """Attributes:
-    model: Maps images to a row of logits each.
-    classes: The length of a row.
-    probabilities: Whether the rows are probabilities.
-    infinite: Whether they may hold minus infinity.
-    generation: Which of the model's `Heads` are its real logits, if any are.
-    sign: -1 if the lowest of those is the answer, as with distances.
+    """A model, and what is known about its output. Each public method is one way into it.
+
+    Attributes:
+        model: Maps images to a row of logits each.
+        classes: The length of a row.
+        probabilities: Whether the rows are probabilities.
+        infinite: Whether they may hold minus infinity.
+        generation: Which of the model's `Heads` are its real logits, if any are.
+        sign: -1 if the lowest of those is the answer, as with distances.
     """
 
     model: Model

@@ -45,6 +45,7 @@ class _Gabor(Space):
 
 
 def gabor(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: float, steps: int = 200) -> Tensor:
+    """Add Gabor noise of up to `eps`, and optimise where its waves lie."""
     noise, shape = Noise(images, seed), (1, *images.shape[2:])
     start = (2 * noise.uniform(*shape) - 1) * (noise.uniform(*shape) < 1 / 14)
     space = _Gabor(images, eps, noise, start)

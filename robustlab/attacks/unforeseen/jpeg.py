@@ -66,6 +66,7 @@ class _Jpeg(Space):
 
 
 def jpeg(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: float, steps: int = 200) -> Tensor:
+    """Move each DCT coefficient by up to `eps` half quanta."""
     space = _Jpeg(images, eps)
     blocks = 6 if space.colour else 4 * images.shape[1]
     start = eps * (2 * Noise(images, seed).uniform(blocks, space.tiles[0] * space.tiles[1], 64) - 1)

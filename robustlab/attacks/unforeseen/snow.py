@@ -64,6 +64,7 @@ class _Snow(Space):
 
 
 def snow(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: float, steps: int = 200) -> Tensor:
+    """Add streaks of snow of strength `eps`, and optimise each flake's intensity."""
     noise = Noise(images, seed)
     space = _Snow(images, eps, noise)
     start = (-5 * noise.uniform(len(OFFSETS), *(-(-extent // 4) for extent in images.shape[2:]))).exp()
