@@ -77,9 +77,10 @@ def test_an_ordinary_model_gets_no_note_and_no_doubt(model, few):
 
 
 def test_pgd_sees_behind_a_sigmoid(model, batch):
+    """Two large logits both give 1, and such a tie can go to the label, so one more image may survive."""
     hidden = Defended(lambda images, net: net(images).sigmoid(), model)
     rows = [row_of(each, batch, "pgd:eps=8/255") for each in (hidden, model)]
-    assert rows[0]["robust"] <= rows[1]["robust"] and "through its inner logits" in " ".join(rows[0]["notes"])
+    assert rows[0]["robust"] <= rows[1]["robust"] + 0.025 and "through its inner logits" in " ".join(rows[0]["notes"])
 
 
 @pytest.mark.parametrize(
@@ -87,17 +88,30 @@ def test_pgd_sees_behind_a_sigmoid(model, batch):
     [
         lambda x: x.flip(1),
         lambda x: x.mean(1, True).expand_as(x),
-        lambda x: x[..., ::2, ::2].repeat_interleave(2, 2).repeat_interleave(2, 3),
+        lambda x: nn.functional.avg_pool2d(x, 2),
     ],
 )
 def test_colours_and_sizes_may_change_outside_torch(model, batch, change):
     inside = Defended(lambda images, net: net(change(images)), model)
     outside = Defended(lambda images, net: net(change(torch.tensor(images.numpy()))), model)
-    data = batch[0], inside(batch[0]).argmax(1)
+    images = nn.functional.interpolate(batch[0], 32 * 32 // change(batch[0]).shape[2])
+    data = images, inside(images).argmax(1)
     assert (
         row_of(outside, data, "strong:eps=16/255")["robust"]
         <= row_of(inside, data, "strong:eps=16/255")["robust"] + 0.03
     )
+
+
+def test_saturated_activations_are_seen_through(model, batch):
+    """An output code, as in the error-correcting defence that Tramer et al. broke."""
+    codes = torch.eye(12) * 2 - 1
+    hidden = Defended(lambda x, net: (50 * ((z := net(x)) - z.topk(2).values.mean(1, True))).tanh() @ codes, model)
+    binary = Defended(
+        lambda x, net: net(sum((400 * (x - level)).sigmoid() for level in torch.arange(0.05, 1, 0.1)) / 10), model
+    )
+    for defended in hidden, binary:
+        row = row_of(defended, batch, "pgd:eps=24/255")
+        assert row["clean"] > 0.7 and row["robust"] == 0 and "saturates" in " ".join(row["notes"])
 
 
 def test_a_model_with_no_way_in_is_searched_by_its_scores_or_its_answers(model, few):

@@ -14,6 +14,7 @@ from torchvision.transforms.functional import pil_to_tensor, to_pil_image
 import robustlab
 from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.core.spec import parse
+from robustlab.attacks.core.victim import Victim
 from robustlab.attacks.corruptions import TABLE, blur, weather
 from robustlab.attacks.unforeseen import elastic, fog, jpeg, snow
 from robustlab.attacks.unforeseen.fractal import fractal
@@ -23,18 +24,10 @@ from robustlab.data.images import as_bytes
 @pytest.mark.parametrize("attack", ["fog:eps=2", "snow:eps=0.75", "jpeg:eps=0.25", "gabor:eps=40/255", "elastic:eps=2"])
 def test_optimising_beats_the_random_start_and_gives_8_bit_images(model, batch, attack):
     results = robustlab.evaluate(model, batch, [f"{attack},steps=60"])
-    start = robustlab.evaluate(without_gradients(model), batch, [f"{attack},steps=1"])
-    assert results.rows[0]["robust"] < start.rows[0]["robust"] - 0.1
+    start = parse(f"{attack},steps=1")(Victim.of(lambda images: model(images).detach()), *batch, 0)
+    assert results.rows[0]["robust"] < (model(start).argmax(1) == batch[1]).float().mean() - 0.1
     attacked = next(iter(results.examples.values()))[1] * 255
     assert (attacked - attacked.round()).abs().max() < 1e-3
-
-
-def without_gradients(model):
-    class Blind(torch.nn.Sequential):
-        def forward(self, images):
-            return super().forward(images.detach())
-
-    return Blind(model)
 
 
 def test_snow_is_flakes_convolved_with_streaks_and_keeps_to_its_mean():

@@ -13,8 +13,8 @@ ROUNDINGS = {"round", "floor", "ceil", "trunc", "fix", "floor_divide", "floordiv
 SIGNS = {"sign", "sgn"}
 COMPARISONS = {"gt": 1, "ge": 1, "greater": 1, "greater_equal": 1, "lt": -1, "le": -1, "less": -1, "less_equal": -1}
 SATURATING = {"sigmoid", "tanh", "hardsigmoid", "hardtanh", "erf"}
-LEAK = 0.01
-"""The slope that a saturating function keeps on the way back."""
+FLAT_BEYOND, LEAK = 8, 0.01
+"""Those functions have next to no slope beyond 8, so on the way back they are given a little everywhere."""
 
 
 def _soft_step(lead: Tensor) -> Tensor:

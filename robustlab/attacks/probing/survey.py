@@ -73,7 +73,12 @@ class Surveyor:
         if not found:
             blind = Surrogate(ways.blind, name="a gradient-free search")
             return Survey([blind], [], NO_GRADIENT, hidden=True)
-        if len(found) == 1 and own is not None and not (disguised or given) and _alike(found[0][1], own):
+        if (
+            len(found) == 1
+            and own is not None
+            and not (disguised or given or ways.probabilities)
+            and _alike(found[0][1], own)
+        ):
             return Survey([self.plain], self._notes_on_output(False))
         notes = self._notes_on_output(disguised and members > 0)
         if obstacles:

@@ -12,13 +12,14 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from robustlab.attacks.probing.bridges import bridge, shows, through
 from robustlab.attacks.probing.heads import Heads
-from robustlab.attacks.probing.imitations import COMPARISONS, LEAK, ROUNDINGS, SATURATING, SIGNS, imitate
+from robustlab.attacks.probing.imitations import COMPARISONS, FLAT_BEYOND, LEAK, ROUNDINGS, SATURATING, SIGNS, imitate
 
 ROUNDS = "rounds values"
 CUTS = "turns gradients off"
 LEAVES = "computes outside torch"
 QUANTISES = "has quantised layers"
 STEPS = "has steps without a gradient"
+SATURATES = "saturates its activations"
 OWN_BACKWARD = "has a backward pass of its own"
 
 _UNCUT = {"detach", "data", "register_hook", "requires_grad"}
@@ -116,6 +117,8 @@ class Watch(TorchFunctionMode):
             return result
         if result.requires_grad and not flat:
             leaky = name in SATURATING and args and args[0].requires_grad
+            if leaky and (args[0].abs() > FLAT_BEYOND).float().mean() > 0.5:
+                self.obstacles.add(SATURATES)
             return through(result, result + LEAK * args[0]) if leaky else result
         twin_args, twin_kwargs = tree_map_only(Tensor, self._twin, (args, kwargs))
         smooth = imitate(name, operation, twin_args, twin_kwargs, result)
