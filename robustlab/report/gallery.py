@@ -32,7 +32,7 @@ class Gallery:
     def caption(self) -> str:
         """The title and the answers, as one line."""
         columns = "; ".join(f"{label}: {before} -> {after}" for label, before, after in self.answers)
-        return f"{self.title}, perturbation x{self.gain:.3g}. {columns}"
+        return f"{self.title}, perturbation x{self.gain:.4g}. {columns}"
 
 
 def _strip(rows: list[Tensor]) -> Image.Image:

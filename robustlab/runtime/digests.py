@@ -1,11 +1,13 @@
 """Digests of what a result was made from. Anything kept for reuse is reused only under the same digest."""
 
 import hashlib
+import inspect
 import json
 import sys
 from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from robustlab.runtime import registry
 
@@ -33,8 +35,16 @@ def _source_of(packages: Iterable[str]) -> list[str]:
     return sorted(file_digest(path) for path in files if path.is_file())
 
 
+def _source_text(part: Any) -> str:
+    try:
+        return inspect.getsource(part)
+    except (OSError, TypeError):  # typed at a prompt, or not a class or function
+        return ""
+
+
 def users_code() -> str:
-    """Of the modules named by `--import`, the user's other modules that those loaded, and installed plug-ins."""
+    """Of the modules named by `--import`, the user's other modules that those loaded, the source of each part that the
+    user has registered, and installed plug-ins."""
     libraries = [Path(prefix).resolve() for prefix in {sys.prefix, sys.base_prefix}]
     ours, files = {"__main__", "__mp_main__", *registry.packages()}, set(registry.imported_files())
     for name, module in list(sys.modules.items()) if files else []:
@@ -49,7 +59,7 @@ def users_code() -> str:
             ):
                 files.add(path.resolve())
     sources = sorted(file_digest(path) for path in files if path.is_file())
-    return digest(sources, _source_of(registry.packages(ours=False)))
+    return digest(sources, sorted(map(_source_text, registry.registered())), _source_of(registry.packages(ours=False)))
 
 
 def all_code() -> str:

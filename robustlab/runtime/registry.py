@@ -67,6 +67,11 @@ def import_modules(modules: Iterable[str]) -> None:
         _imported_files.append(Path(loaded.__file__ or module).resolve())
 
 
+def registered() -> list[Any]:
+    """Every part that has been given a name with `register`."""
+    return list(_imported.values())
+
+
 def imported_files() -> list[Path]:
     """The files of the modules that `import_modules` was last given."""
     return list(_imported_files)

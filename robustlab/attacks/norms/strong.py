@@ -27,9 +27,9 @@ from robustlab.attacks.norms.square import search_squares
 TARGETS, SCOUT_STEPS = 11, 6
 PROBE = range(0, 1000, 32)
 """The short gradient-free search: 32 queries that hurry through Square's schedule."""
-ROUGH, UNEVEN = 0.5, 0.12
-"""Gradients are suspect where that search gains half of what they gained, or where a search from a random point takes
-this much more of the lead than the first short ones did."""
+ROUGH, SOMEWHAT_ROUGH, UNEVEN = 0.6, 0.35, 0.1
+"""Gradients are suspect where that search gains 0.6 of what they gained. So they are at 0.35, if searches from random
+points then take a tenth more of the lead than the first short ones did."""
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,9 @@ ROUNDS = (
 )
 QUERIES = ((range(20, 150), 0.7), (range(150, 500), 0.5), (range(500, 1500), 0.35), (range(1500, 5000), 0.15))
 """Further parts of Square's schedule, each for the rough images that have less than this lead left."""
-NEAR_MISS, BUMPY = 0.1, 0.001
-"""An image with under a tenth of its lead left is a near miss. If a few squares at its best point take this much more
-of the lead, the gradients have stalled on a bump, as on adversarially trained MNIST models, and it gets long searches.
-"""
-BUMP_PROBE, FINISH = range(2000, 10_000, 250), range(100, 10_000, 10)
+NEAR_MISS, FINISH = 0.1, range(100, 10_000, 10)
+"""A rough image with under a tenth of its lead left gets 1,000 squares and a long ascent from its best point. On
+adversarially trained MNIST models, either kind of search alone stalls just short of the boundary."""
 
 
 class _Campaign:
@@ -117,26 +115,18 @@ class _Campaign:
             )
             self.best.merge(image, so_far[image])
 
-    def finish(self, chosen: Tensor, queries: range, rule: Steps | None = None) -> Tensor:
-        """Go on from each image's best point with squares, and then along the gradient by `rule`.
-
-        Returns what the squares alone added to the margin.
-        """
-        added = torch.zeros_like(self.gain)
+    def finish(self, chosen: Tensor, queries: range, rule: Steps) -> None:
+        """Go on from each image's best point: with squares, and if those fail along the gradient."""
         if len(image := (chosen & ~self.best.beaten).nonzero()[:, 0]):
             victim, space, labels = self.victims[0], self.space.take(image), self.labels[image]
-            with torch.no_grad():
-                before = victim.read(start := self.best.points[image], labels, margin).loss
-            found = search_squares(victim, space, labels, self.seed, queries, start)
-            added[image] = found.loss - before
-            if rule and len(rest := found.standing(stops=True)):
+            found = search_squares(victim, space, labels, self.seed, queries, start := self.best.points[image])
+            if len(rest := found.standing(stops=True)):
                 found.merge(rest, ascend(victim, space.take(rest), labels[rest], start[rest], rule, margin))
             self.best.merge(image, found)
-        return added
 
-    def rough(self, squares: Found) -> Tensor:
+    def rough(self, squares: Found, share: float = ROUGH) -> Tensor:
         """The images on which that search keeps up with the gradients, or that are `uneven`."""
-        return (squares.loss - self.clean_margin >= ROUGH * self.gain) | self.uneven
+        return (squares.loss - self.clean_margin >= share * self.gain) | self.uneven
 
     def nearest(self, most: int, near: Tensor) -> Tensor:
         return (self.left.argsort(dim=1, stable=True).argsort(1) < most) & (self.left < near[:, None])
@@ -158,12 +148,12 @@ def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: fl
     squares = Found.nothing(images)
     campaign.query(everyone, PROBE, squares, fresh=True)
     rough, scouted = campaign.rough(squares) | victim.suspect, campaign.left.amin(1)
+    doubtful = campaign.rough(squares, SOMEWHAT_ROUGH) & (not victim.others)  # several surrogates differ by design
     for number, plan in enumerate(ROUNDS):
         chosen = campaign.nearest(plan.most, torch.where(rough, plan.near_if_rough, plan.near))
         campaign.climb(chosen, plan.rule(plan.steps, 2 * eps), range(10 * number, 10 * number + plan.restarts))
-        if not victim.others:  # several surrogates differ by design
-            campaign.uneven = scouted - campaign.left.amin(1) > UNEVEN
-            rough = rough | campaign.uneven
+        campaign.uneven = doubtful & (scouted - campaign.left.amin(1) > UNEVEN)
+        rough = rough | campaign.uneven
         if plan.rule is AutoSteps:
             campaign.untargeted(chosen.any(1), AutoSteps(plan.steps, 2 * eps))
     beaten = int(campaign.best.beaten.sum())
@@ -176,15 +166,14 @@ def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: fl
     ):
         campaign.best.merge(index, by_differences(victim, campaign.space.take(index), labels[index]))
     lead, blind = (-campaign.clean_margin).clamp_min(1e-30), campaign.gain <= 0
-    missed = (campaign.left.amin(1) < NEAR_MISS) & victim.first
-    bumpy = missed & (campaign.finish(missed, BUMP_PROBE) > BUMPY * lead)
-    campaign.finish(bumpy | (missed & campaign.rough(squares)), FINISH, CosineSteps(200, eps))
+    missed = campaign.rough(squares) & (campaign.left.amin(1) < NEAR_MISS) & victim.first
+    campaign.finish(missed, FINISH, CosineSteps(200, eps))
     for queries, near in QUERIES if victim.first else ():
         gained = squares.loss - campaign.clean_margin
         left = campaign.left.amin(1).minimum(1 - gained / lead)
         # A random search gains about as the root of its queries, so this is what its whole budget could reach.
         ahead = (gained > campaign.gain) & (gained * (5000 / queries.start) ** 0.5 > lead)
-        campaign.query(blind | ahead | bumpy | (campaign.rough(squares) & (left < near)), queries, squares)
+        campaign.query(blind | ahead | (campaign.rough(squares) & (left < near)), queries, squares)
     if victim.blind and victim.first and len(index := campaign.best.standing(stops=True)):
         points = rays(victim, images[index], labels[index], seed, eps=eps, norm=norm)
         campaign.best.merge(index, Found(points, **vars(victim.read(points, labels[index], margin))))
