@@ -17,7 +17,7 @@ lint: .venv/installed-dev
 
 # Needs ROBUSTLAB_DATA; see docs/architecture.md.
 test-real: .venv/installed-dev
-	$(BIN)/python -m pytest -m real_data
+	$(BIN)/python -m pytest -m real_data -n 2
 
 test-wheel:
 	PYTHON=$(PYTHON) .ci/wheel
