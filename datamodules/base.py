@@ -83,6 +83,7 @@ class ImageData(pl.LightningDataModule):
         """Image files as a split, through the cache."""
         self.preprocessed = bool(self.preprocessing)
         split = decode(samples, shape, title, self.preprocessing)
+        split = replace(split, files=np.array([sample.path for sample in samples], object))
         if not samples or not all(sample.track for sample in samples):
             return split
         numbers: dict[tuple[int, str], int] = {}

@@ -6,9 +6,9 @@ from typing import Literal
 
 import torch
 
-from datamodules.annotations import Finder
 from datamodules.base import ImageData, held_out
 from datamodules.decoding import Sample
+from datamodules.finding import Finder
 from robustlab.data.images import image_files, read_image
 from robustlab.runtime.errors import UserError, require
 

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from datamodules.annotations import Finder, nearby, read_rows
 from datamodules.decoding import Sample
 from datamodules.downloads import downloaded
+from datamodules.finding import Finder, nearby
+from robustlab.data.csv_rows import read_rows
 from robustlab.runtime.errors import UserError, require
 
 BOX, FRAME = ("Roi.X1", "Roi.Y1", "Roi.X2", "Roi.Y2"), ("Width", "Height")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from torchvision import datasets
 
-from datamodules.annotations import nearby
 from datamodules.downloads import downloaded
+from datamodules.finding import nearby
 from datamodules.folder import ImageFolder
 from robustlab.runtime.errors import UserError
 

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
-from datamodules.annotations import nearby, read_rows
 from datamodules.base import held_out
 from datamodules.decoding import Sample
+from datamodules.finding import nearby
 from datamodules.gtsrb import GTSRB
+from robustlab.data.csv_rows import read_rows
 from robustlab.data.split import Split
 from robustlab.runtime.errors import UserError, require
 

@@ -4,19 +4,34 @@ from typing import TYPE_CHECKING
 
 from robustlab.runtime.exports import lazily
 
-__all__ = ["GraphTraining", "Pipeline", "Rules", "SensorTraining", "build_pipeline", "load_rules"]
+__all__ = [
+    "CertifiedPipeline",
+    "GraphTraining",
+    "LocalTraining",
+    "Pipeline",
+    "Rules",
+    "SensorTraining",
+    "build_certified_pipeline",
+    "build_pipeline",
+    "load_rules",
+]
 
 if TYPE_CHECKING:
-    from kemlp.model.building import build_pipeline
+    from kemlp.model.building import build_certified_pipeline, build_pipeline
+    from kemlp.model.certified import CertifiedPipeline
     from kemlp.model.pipeline import Pipeline
     from kemlp.model.rules import Rules, load_rules
     from kemlp.training.graph import GraphTraining
+    from kemlp.training.local import LocalTraining
     from kemlp.training.sensors import SensorTraining
 else:
     __getattr__ = lazily(
         __name__,
         {
             "build_pipeline": "model.building",
+            "build_certified_pipeline": "model.building",
+            "CertifiedPipeline": "model.certified",
+            "LocalTraining": "training.local",
             "Pipeline": "model.pipeline",
             "Rules": "model.rules",
             "load_rules": "model.rules",

@@ -1,6 +1,6 @@
 """KEMLP's stages: main model, its defence, sensors, factor graph, theory."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,9 @@ import torch
 from kemlp.model.building import build_pipeline
 from kemlp.model.grabcut import GrabCutViews
 from kemlp.model.pipeline import Pipeline
-from kemlp.model.rules import rules_path
+from kemlp.model.rules import Rules, rules_path
 from kemlp.theory.panels import TheorySettings, theory_panels
+from kemlp.training.attributes import with_attributes
 from kemlp.training.defences import Defence
 from kemlp.training.graph import GraphSettings, GraphTraining
 from kemlp.training.sensors import SensorSettings, SensorTraining
@@ -28,6 +29,16 @@ from robustlab.runs.study import ClassifierStudy
 from robustlab.runtime.errors import require
 from robustlab.runtime.progress import say
 from robustlab.training.classifier import Classifier
+
+
+def training_images_of(data: Data, rules: Rules, attributes: str | None) -> Split:
+    """The training images, with any answers that a file of `attributes` gives for them."""
+    return with_attributes(data.train, rules, Path(attributes)) if attributes else data.train
+
+
+def attributes_file(attributes: str | None) -> dict[str, Path]:
+    """That file, as one of a study's `sources`."""
+    return {"sensors.attributes": Path(attributes)} if attributes else {}
 
 
 @dataclass
@@ -50,6 +61,7 @@ class KemlpStudy(ClassifierStudy):
             pipeline = self._build(main)
         if self.sensors.reuse:
             self._reused(pipeline, data)
+        training_images_of(data, pipeline.rules, self.sensors.attributes)
         for doubt in pipeline.rules.doubts():
             say(f"Note: {doubt}")
 
@@ -57,7 +69,8 @@ class KemlpStudy(ClassifierStudy):
         return {"rules": rules_path(self.rules)}
 
     def sources(self) -> dict[str, Path]:
-        return super().sources() | ({"sensors.reuse": start_file(self.sensors.reuse)[0]} if self.sensors.reuse else {})
+        reused = {"sensors.reuse": start_file(self.sensors.reuse)[0]} if self.sensors.reuse else {}
+        return super().sources() | reused | attributes_file(self.sensors.attributes)
 
     def train(self, run: Run, data: Data) -> Pipeline:
         main = self._reused_main(run) or self.train_classifier("main", run, data)
@@ -77,8 +90,13 @@ class KemlpStudy(ClassifierStudy):
 
     def _train_sensors(self, pipeline: Pipeline, run: Run, data: Data) -> None:
         def images() -> Split:
-            split, views = data.train[data.train.sample(self.sensors.limit)], pipeline.sensors.views
-            return Split(views.stored(split.images), split.labels) if isinstance(views, GrabCutViews) else split
+            split, views = training_images_of(data, pipeline.rules, self.sensors.attributes), pipeline.sensors.views
+            split = split[split.sample(self.sensors.limit)]
+            return (
+                replace(split, images=views.stored(split.images), mapping=None)
+                if isinstance(views, GrabCutViews)
+                else split
+            )
 
         if self.sensors.reuse:
             run.solve("sensors", pipeline, lambda: pipeline.sensors.load_state_dict(self._reused(pipeline, data)))

@@ -16,8 +16,10 @@ __all__ = [
     "TrainerOptions",
     "UserError",
     "WandbOptions",
+    "WeightAveraging",
     "adversarial_loss",
     "attack",
+    "certified_classifier",
     "evaluate",
     "evaluate_run",
     "load",
@@ -27,10 +29,12 @@ __all__ = [
 
 if TYPE_CHECKING:
     from robustlab.attacks.engine import attack
+    from robustlab.callbacks.averaging import WeightAveraging
     from robustlab.callbacks.best_checkpoint import BestRobustCheckpoint
     from robustlab.callbacks.frozen_front import FrozenFrontCheck
     from robustlab.callbacks.gallery import ExampleGallery
     from robustlab.callbacks.robust_accuracy import RobustAccuracy
+    from robustlab.certificates.api import certified_classifier
     from robustlab.data.split import Split
     from robustlab.evaluation.api import evaluate
     from robustlab.evaluation.results import Results
@@ -49,6 +53,7 @@ else:
         __name__,
         {
             "attack": "attacks.engine",
+            "certified_classifier": "certificates.api",
             "evaluate": "evaluation.api",
             "Results": "evaluation.results",
             "load": "models.loading",
@@ -61,6 +66,7 @@ else:
             "BestRobustCheckpoint": "callbacks.best_checkpoint",
             "ExampleGallery": "callbacks.gallery",
             "FrozenFrontCheck": "callbacks.frozen_front",
+            "WeightAveraging": "callbacks.averaging",
             "train_run": "runs.training",
             "evaluate_run": "runs.evaluating",
             "TrainerOptions": "runs.devices",

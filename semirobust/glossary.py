@@ -1,6 +1,13 @@
 """What the columns of the subnetwork study's tables mean."""
 
 COLUMNS = {
+    "what": "The model that is scored. The normal one was trained without attacks, and the robust one with them.",
+    "images": "The test images that it was scored on.",
+    "accuracy": "In %.",
+    "paper's name": "What the paper, and the tables below, call this figure.",
+    "regained": "The tuned model's accuracy under attack, in % of the robust model's.",
+    "seconds": "Spent training that back, without validation.",
+    "share of the robust model's time": "Those seconds, in % of the robust model's.",
     "back": "The number of layers, counted from the output, that are trained behind the frozen front.",
     "Acc_norm": "Clean accuracy of the normally trained model, in %.",
     "Acc_adv": "Accuracy of that model under attack, in %.",
@@ -16,12 +23,12 @@ COLUMNS = {
     "attacked": "Accuracy on test images under the study's attack, in %.",
     "white_box": "Beside a stored attack, accuracy under one made on this model, in %.",
     "trial": "The trial's number.",
-    "validation": "Its best accuracy under attack on validation images, as a fraction.",
+    "validation": "Its best accuracy under attack on validation images, in %.",
     "layer": "The layer's name in the network.",
     "copula": "Mutual information with the layer before, within a class, in bits, by a Gaussian copula.",
     "copula_shuffled": "The same after shuffling the pairs, which should give 0.",
     "edge": "That mutual information by the paper's EDGE estimator.",
     "edge_shuffled": "EDGE after shuffling the pairs: the part of its figure that is bias.",
     "gamma": "The mean worst-case margin of a linear readout from this layer.",
-    "readout_accuracy": "That readout's accuracy under attack, as a fraction.",
+    "readout_accuracy": "That readout's accuracy under attack, in %.",
 }

@@ -3,12 +3,14 @@
 import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Literal
 
 from torch import nn
 
 from robustlab.attacks.core.guard import isolated
 from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.data.split import Data, title_of
+from robustlab.models.layers import layers_of
 from robustlab.models.model import Model
 from robustlab.models.weights import load_start
 from robustlab.runs.run import Run
@@ -17,11 +19,11 @@ from robustlab.runtime.errors import require
 from robustlab.runtime.ranks import is_writer
 from robustlab.training.classifier import Classifier
 from robustlab.training.settings import ClassifierSettings, Training
-from semirobust.analysis import plots
+from semirobust.analysis import plots, words
 from semirobust.analysis.dependence import dependence
 from semirobust.analysis.findings import Finding, Information, Score, panels
 from semirobust.analysis.gamma import gammas
-from semirobust.model.cut import cut_network
+from semirobust.model.cut import block_edges, cut_network
 from semirobust.model.readout import linear_back
 from semirobust.training.protocol import AttackProtocol, ProtocolSettings
 from semirobust.training.trials import Trials, TrialSettings, joined
@@ -67,10 +69,13 @@ class SemirobustStudy(Study):
     """A robust front joined to a normal back, which is then tuned.
 
     Args:
-        backs: Each size of back to try, in layers or as its first module's name. The first gives model.ckpt.
+        backs: Each size of back to try, in layers or as its first module's name; or [blocks] for every block's edge.
+        choose: The back that gives model.ckpt: the `first`, or by `validation` the smallest that converged, and
+            failing that the most accurate.
     """
 
     backs: list[int | str] = field(default_factory=lambda: [4])
+    choose: Literal["first", "validation"] = "first"
     normal: ClassifierSettings = field(default_factory=ClassifierSettings)
     robust: RobustSettings = field(default_factory=lambda: RobustSettings(objective="pgd"))
     trials: TrialSettings = field(default_factory=lambda: TrialSettings(objective="pgd"))
@@ -82,7 +87,7 @@ class SemirobustStudy(Study):
 
     def check(self, data: Data) -> None:
         model = self.normal.build(data)
-        depths = [len(cut_network(model.network, back).layers) for back in self.backs]
+        depths = [len(cut_network(model.network, back).layers) for back in self._backs(model)]
         require(depths and len(set(depths)) == len(depths), "backs must list one or more different sizes")
         require(not (self.protocol.stored and self.normal.contrast), "a stored attack needs a fixed mean and std")
         if self.robust.start_from:
@@ -98,16 +103,42 @@ class SemirobustStudy(Study):
         monitor = RobustAccuracy(["clean" if protocol.stored else self.protocol.validation], limit=256)
         run.fit("robust", Classifier(robust, **plan.arguments()), plan, lambda: protocol.train, protocol.val, monitor)
         target = run.keep("target", lambda: protocol.validate(robust))
-        results = [self._study_back(back, protocol, normal, robust, target) for back in self.backs]
-        findings = [finding for finding, _ in results]
-        run.record["panels"] = panels(findings, protocol.stored)
+        backs = self._backs(robust)
+        deepest = max(len(cut_network(robust.network, back).layers) for back in backs)
+        models = {"normal": normal, "robust": robust}
+        shared = run.keep("dependence", partial(self._dependence, protocol, models, deepest))
+        results = [self._study_back(back, protocol, normal, robust, target, shared) for back in backs]
+        findings, (chosen, model) = [finding for finding, _ in results], self._chosen(results)
+        seconds = run.summary("robust").get("seconds")
+        times = words.times(findings, seconds)
+        tables = {"Accuracy on test images": words.figures(findings, protocol.stored), "Training time": times}
+        run.record["panels"] = {title: rows for title, rows in tables.items() if rows} | panels(
+            findings, protocol.stored
+        )
+        run.record["finding"] = words.sentence(chosen, len(layers_of(robust)), seconds, protocol.stored)
         if is_writer():
             title = title_of(data.describe()) + ", stored attack" * protocol.stored
-            plots.draw(findings, target, run.folder / "plots", title)
-        return results[0][1]
+            plots.draw(findings, times, target, run.folder / "plots", title)
+        return model
+
+    def _backs(self, model: Model) -> list[int | str]:
+        return [*block_edges(model)] if self.backs == ["blocks"] else self.backs
+
+    def _chosen(self, results: list[tuple[Finding, Model]]) -> tuple[Finding, Model]:
+        if self.choose == "first":
+            return results[0]
+        if converged := [each for each in results if each[0].best["converged"]]:
+            return min(converged, key=lambda each: each[0].depth)
+        return max(results, key=lambda each: each[0].best["validation"])
 
     def _study_back(
-        self, back: int | str, protocol: AttackProtocol, normal: Model, robust: Model, target: float
+        self,
+        back: int | str,
+        protocol: AttackProtocol,
+        normal: Model,
+        robust: Model,
+        target: float,
+        known: dict[str, Information],
     ) -> tuple[Finding, Model]:
         """Validation accuracy picks the best trial, and only that one meets the test images."""
         trials, depth = (
@@ -123,8 +154,9 @@ class SemirobustStudy(Study):
         scores = {name: protocol.score(name if name in shared else f"{back}-{name}", m) for name, m in scored.items()}
         if self.analysis.linear:
             scores |= self._linear_back(protocol, robust, depth)
-        models |= {f"trial {number}": model for number, (model, _) in enumerate(tried, 1)}
-        information = protocol.run.keep(f"back-{back}-dependence", partial(self._dependence, protocol, models, depth))
+        own = {"joined": models["joined"]} | {f"trial {number}": model for number, (model, _) in enumerate(tried, 1)}
+        information = {name: dict(list(layers.items())[-depth:]) for name, layers in known.items()}
+        information |= protocol.run.keep(f"back-{back}-dependence", partial(self._dependence, protocol, own, depth))
         finding = Finding(depth, scores, [summary for _, summary in tried], information)
         if count := self.analysis.gamma:
             finding.gammas = protocol.run.keep(

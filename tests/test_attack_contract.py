@@ -92,6 +92,7 @@ TABLE = [
     ("ifgsm:eps=0.5,norm=l2,steps=4", L2, False),
     ("pgd:eps=8/255,steps=25,restarts=2", LINF, True),
     ("pgd:eps=0.5,norm=l2,steps=4", L2, True),
+    ("relative-pgd:eps=0.2,steps=3", LINF, True),
     ("apgd:eps=8/255,steps=8", LINF, True),
     ("apgd:eps=0.5,norm=l2,steps=8,targets=2", L2, True),
     ("cw:eps=0.5,steps=8,searches=2", L2, False),
@@ -142,7 +143,7 @@ def random_states():
 
 
 def test_the_table_has_every_attack():
-    assert {spec.partition(":")[0] for spec in SPECS} >= set(ATTACKS)
+    assert {spec.partition(":")[0] for spec in SPECS} >= {name for name, kind in ATTACKS.items() if not kind.certifies}
 
 
 @pytest.mark.parametrize(("spec", "budget", "is_random"), TABLE, ids=SPECS)

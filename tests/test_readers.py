@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import robustlab
-from datamodules.annotations import read_rows
 from kemlp import load_rules
 from robustlab.attacks.core.spec import parse
 from robustlab.attacks.table import ATTACKS
+from robustlab.data.csv_rows import read_rows
 from robustlab.evaluation.battery import load_battery
 from robustlab.runs.plan import read_plan
 

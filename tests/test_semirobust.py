@@ -218,7 +218,13 @@ def test_the_study_joins_tunes_and_reports(study):
         len(saved["panels"]["Gamma by layer"]) == 4
         and len(saved["panels"]["Mutual information of every model"]) == 5 * 3
     )
-    assert (study / "report.html").read_text().count("data:image/png") == 4
+    assert (study / "report.html").read_text().count("data:image/png") == 5
+    tuned = next(row for row in saved["panels"]["Accuracy on test images"] if row["paper's name"] == "Acc~")
+    assert (tuned["what"], tuned["n"], tuned["accuracy"]) == ("Robust front, tuned back", 121, summary["Acc~"])
+    assert tuned["95% interval"] == "{:.1f}-{:.1f}".format(*(100 * b for b in saved["rows"][0]["robust_interval"]))
+    assert any(
+        "tuning the last 3 of 6 layers" in note and f"to {summary['Acc~']:.1f}%" in note for note in saved["notes"]
+    )
     assert robustlab.load(study / "stages/linear-3")(torch.rand(1, 3, 32, 32)).shape == (1, 12)
 
 

@@ -59,7 +59,7 @@ def same_weights(first, second):
     return all(torch.equal(first[name].nan_to_num(), second[name].nan_to_num()) for name in first)
 
 
-@pytest.mark.parametrize("objective", ["pgd", "trades", "fast", "doa"])
+@pytest.mark.parametrize("objective", ["pgd", "trades", "mart", "fast", "doa"])
 def test_each_objective_hardens_the_model(model, signs, batch, objective):
     attack = "occlusion:size=7,stride=4,steps=10" if objective == "doa" else "pgd:eps=10/255,steps=10"
     before = robustlab.evaluate(model, batch, [attack]).rows[0]["robust"]
@@ -78,8 +78,8 @@ def test_a_long_training_attack_finds_the_models_own_examples_and_leaves_it_alon
 
 
 def test_eps_rises_over_the_ramp(model, signs, monkeypatch):
-    strengths, loss = [], classifier.batch_loss
-    monkeypatch.setattr(classifier, "batch_loss", lambda *args: strengths.append(args[-1]) or loss(*args))
+    strengths, loss = [], classifier.BatchLoss
+    monkeypatch.setattr(classifier, "BatchLoss", lambda *args: strengths.append(loss(*args).strength) or loss(*args))
     fit(model, signs, 4, objective="pgd", adversary=Adversary(0.1, steps=1, ramp=0.5))
     assert strengths == [0, 0.5, 1, 1]
 
@@ -95,7 +95,7 @@ def test_weights_change_under_mixed_precision(model, signs):
     assert all(not torch.equal(old, new) for old, new in zip(before, model.parameters(), strict=True))
 
 
-@pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if not name.endswith("demo")])
+@pytest.mark.parametrize("recipe", [name for name in shipped_recipes() if not name.endswith(("demo", "transfer"))])
 def test_every_recipe_trains_what_it_says_when_shortened(recipe, tmp_path, monkeypatch):
     fitted, fit = {}, Run.fit
 
@@ -108,9 +108,14 @@ def test_every_recipe_trains_what_it_says_when_shortened(recipe, tmp_path, monke
     monkeypatch.setattr(Run, "fit", watched)
     flags = ["--data.name=drawn-signs", "--data.train_size=6", "--data.val_size=2", "--data.test_size=2"]
     flags += ["--trainer.max_steps=1", "--evaluation.battery=null", "--evaluation.attacks=[clean]"]
-    if recipe.startswith("kemlp"):
+    if recipe.startswith("classifier"):
+        flags += ["--main.width=2"]
+    elif recipe.startswith("kemlp"):
+        flags += ["--main.network=compact", "--sensors.network=compact"] * recipe.endswith("imagenette")
         flags += ["--main.width=2", *["--sensors.width=2"] * (not recipe.endswith(("pgd", "rival")))]
-        flags += ["--rules=signs-robust"] * recipe.endswith(("43", "cifar10"))  # their own name other classes
+        flags += ["--rules=signs-robust"] * recipe.endswith(
+            ("43", "cifar10", "imagenette")
+        )  # their own name other classes
     else:
         flags += ["--normal.width=2", "--normal.start_from=null", "--trials.count=1", "--analysis.gamma=0"]
         flags += ["--analysis.features=64", "--protocol.attack=fgsm:eps=0.1"]
@@ -120,7 +125,7 @@ def test_every_recipe_trains_what_it_says_when_shortened(recipe, tmp_path, monke
     for stage, settings in stages.items():
         hparams, moved = fitted[stage]
         assert moved and (hparams.optimizer, hparams.rate) == (settings.optimizer, settings.rate)
-        assert stage != "sensors" or all(key.startswith("sensors.") for key in moved)
+        assert stage != "sensors" or all(key.startswith(("sensors.", "graph.rule_weights")) for key in moved)
         stored = stage == "robust" and study.protocol.stored
         assert stage == "sensors" or hparams.objective == ("plain" if stored else settings.objective)
     data = DrawnSigns(6, 2, 2)
@@ -153,7 +158,8 @@ def test_a_run_killed_in_each_stage_resumes_to_the_same_weights(request, tmp_pat
     assert "finished earlier" in script(*command[1:], SLURM_RESTART_COUNT="1").stderr  # a requeued job needs no flag
     expected = request.getfixturevalue(finished)
     assert same_weights(expected, tmp_path) and rows(tmp_path) == rows(expected)
-    assert len({json.dumps(json.loads((f / "results.json").read_text())["panels"]) for f in (expected, tmp_path)}) == 1
+    panels = [json.loads((folder / "results.json").read_text())["panels"] for folder in (expected, tmp_path)]
+    assert len({json.dumps(each | {"Training time": None}) for each in panels}) == 1
 
 
 def test_two_torchrun_nodes_count_each_image_once(tmp_path):

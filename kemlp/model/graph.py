@@ -23,13 +23,18 @@ class FactorGraph(nn.Module):
     def __init__(self, rules: Rules) -> None:
         super().__init__()
         sensor, label = torch.tensor(rules.pairs).T
-        classes = len(rules.class_names)
+        classes, self.sensors = len(rules.class_names), len(rules.sensors)
         self.register_buffer("sensor", sensor.clone(), persistent=False)
         self.register_buffer("resting", (~rules.permissive())[sensor].float(), persistent=False)
         self.register_buffer("towards", F.one_hot(label, classes).float(), persistent=False)
         self.main_weight = nn.Parameter(torch.zeros(1))
         self.rule_weights = nn.Parameter(torch.ones(len(sensor)))
         self.bias = nn.Parameter(torch.zeros(classes))
+
+    def by_class(self, rule_weights: Tensor | None = None) -> Tensor:
+        """Sensors x classes: what each signal adds to each class's score, under the graph's rule weights or those."""
+        weights = (self.rule_weights if rule_weights is None else rule_weights)[:, None] * self.towards
+        return weights.new_zeros(self.sensors, weights.shape[1]).index_add(0, self.sensor, weights)
 
     def contributions(self, signals: Tensor) -> Tensor:
         """What each rule adds to its class's score."""
@@ -45,8 +50,7 @@ class FactorGraph(nn.Module):
 
         A flipped sensor may give 0 or 1, whichever hurts more. The main model's vote stays as it is.
         """
-        weights = signals.new_zeros(signals.shape[1], scores.shape[1])
-        weights.index_add_(0, self.sensor, self.rule_weights[:, None] * self.towards)
+        weights = self.by_class()
         best, answer = scores.max(1, keepdim=True)
         backing = weights.T[answer] - weights.T  # image x rival x sensor
         harm = torch.maximum(backing * signals[:, None], backing * (signals[:, None] - 1))
@@ -67,8 +71,10 @@ class FactorGraph(nn.Module):
         """What a fit minimises."""
         return self.risk(votes, signals, labels, beta) + l2 * torch.cat(list(self.parameters())).square().sum()
 
-    def fit(self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float, l2: float, bias: bool) -> None:
-        """Solve the convex problem by L-BFGS, with the rules' and the main model's weights kept non-negative."""
+    def fit(
+        self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float, l2: float, bias: bool, least: float = 0
+    ) -> None:
+        """Solve the convex problem by L-BFGS. The main model's weight stays non-negative, and each rule's `least`."""
         from scipy.optimize import minimize  # slow to import, and only training needs it
 
         device = self.bias.device
@@ -82,8 +88,7 @@ class FactorGraph(nn.Module):
                 loss = self.penalised_risk(votes, signals, labels, beta, l2)
             return loss.item(), torch.cat(torch.autograd.grad(loss, weights)).numpy()
 
-        bounds = [(0, MOST_WEIGHT)] * (1 + len(self.rule_weights)) + [(-MOST_WEIGHT, MOST_WEIGHT)] * (
-            len(self.bias) * bias
-        )
+        bounds = [(0.0, MOST_WEIGHT), *[(least, MOST_WEIGHT)] * len(self.rule_weights)]
+        bounds += [(-MOST_WEIGHT, MOST_WEIGHT)] * (len(self.bias) * bias)
         objective(minimize(objective, np.ones(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x)
         self.to(device, torch.float32)

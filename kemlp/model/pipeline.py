@@ -28,6 +28,8 @@ class Pipeline(nn.Module):
     """
 
     kind = "kemlp"
+    reads_with: Callable[..., Any] = Sensors
+    sensors: Any
     rates: Tensor
     """Each sensor's truth and false rate on validation images: clean, then attacked. NaN until measured."""
 
@@ -44,7 +46,7 @@ class Pipeline(nn.Module):
         self.main, self.hard = Model(**main), hard
         self.class_names, self.shape = self.main.class_names, self.main.shape
         self.rules = Rules(rules, self.class_names)
-        self.sensors, self.graph = Sensors(self.rules, self.shape, **sensors), FactorGraph(self.rules)
+        self.sensors, self.graph = self.reads_with(self.rules, self.shape, **sensors), FactorGraph(self.rules)
         self.sweep, self.swept = list(sweep), nn.ModuleList(FactorGraph(self.rules) for _ in sweep)
         self.costly = isinstance(self.sensors.views, GrabCutViews)
         self.register_buffer("rates", torch.full((len(self.rules.sensors), 4), torch.nan))
@@ -84,7 +86,7 @@ class Pipeline(nn.Module):
     def _through(
         self, views: Callable[[Tensor], dict[str, Tensor]], way: Callable[[Tensor, Tensor], Tensor], images: Tensor
     ) -> tuple[Tensor, Tensor]:
-        main, sensors = self.main(images), self.sensors.read(views(images))[0]
+        main, sensors = self.main(images), self.sensors.abstaining(self.sensors.read(views(images))[0], images)
         return way(main, sensors), self.graph(*self.evidence(main.detach(), sensors.detach()))
 
     def views(self, images: Tensor) -> list[Tensor]:

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from robustlab.models.contrast import normalise_contrast
+from robustlab.attacks.core.accelerate import channels_last
+from robustlab.models.contrast import box_blur, fine_detail, normalise_contrast
 from robustlab.runtime import registry
 from robustlab.runtime.errors import UserError, require
 
 BORDER_FROM, CONTENT_TO, CENTRE_TO = 0.45, 0.9, 0.66
 """Radii, where the image's half side is 1."""
-COLOUR_FLOOR = 0.004
+COLOUR_FLOOR, FAINTEST = 0.004, 0.001
 
 
 def radius(size: int, device: torch.device | None = None) -> Tensor:
@@ -52,6 +53,25 @@ def colour(images: Tensor) -> Tensor:
     return normalise_contrast(tints - tints.mean((2, 3), keepdim=True), floor=COLOUR_FLOOR)
 
 
+def _levelled(maps: Tensor, energy: Tensor, share: float) -> Tensor:
+    """Each pixel over the root of the `energy` there, to which a `share` of the image's mean energy is added."""
+    return channels_last(maps * (energy + share * energy.mean((2, 3), keepdim=True) + FAINTEST**2).rsqrt())
+
+
+def detail(images: Tensor) -> Tensor:
+    """The image less its 5x5 blur, with faint edges made as strong as bold ones."""
+    fine = fine_detail(images)
+    return _levelled(fine, box_blur(fine.square().mean(1, keepdim=True), 3), 0.1)
+
+
+def hue(images: Tensor) -> Tensor:
+    """Each pixel's colour, without its brightness or the image's overall tint, with pale ones made vivid."""
+    require(images.shape[1] == 3, "the hue view needs RGB images")
+    tints = (images := images.contiguous()) - images.mean(1, keepdim=True)
+    tints = tints - tints.mean((2, 3), keepdim=True)
+    return _levelled(tints, tints.square().mean(1, keepdim=True), 0.3)
+
+
 def probe(title: str, part: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
     """Try a view or a ready-made sensor. One that gave no gradient would hide from attacks, and so seem robust."""
     advice = "for a step that has none, return exact.detach() + smooth - smooth.detach()"
@@ -83,5 +103,15 @@ class Views(nn.Module):
             require(len(shape) == 4 and shape[2] == shape[3], f"view {name!r} must return square images, NCHW")
             self.shapes[name] = shape[1], shape[2]
 
-    def forward(self, images: Tensor) -> dict[str, Tensor]:
-        return {name: function(images) for name, function in self.functions.items()}
+    def forward(self, images: Tensor, names: Iterable[str] | None = None) -> dict[str, Tensor]:
+        """All the views, or those named. They are made in fp32, since bf16 would round faint detail away."""
+        with torch.autocast(images.device.type, enabled=False):
+            return {name: self.functions[name](images) for name in names or self.functions}
+
+    def support(self, name: str, channels: int, size: int) -> Tensor:
+        """Which pixels the view depends on, as height x width."""
+        with torch.inference_mode(False), torch.enable_grad(), torch.device("cpu"):
+            images = torch.rand(8, channels, size, size, generator=(random := torch.Generator().manual_seed(0)))
+            view = self.functions[name](images.requires_grad_())
+            mixed = (view * torch.rand(view.shape, generator=random)).sum()
+            return torch.autograd.grad(mixed, images)[0].ne(0).any(0).any(0)

@@ -8,15 +8,13 @@ main:
   epochs: 3
   optimizer: muon
   batch_size: 256
-  balance: 0
-  augment: &augment {warp: 0, light: 0, mirror: 0.5}
+  augment: &augment {mirror: 0.5}
 sensors:
   network: compact
   epochs: 7
   optimizer: muon
   weight_decay: 0.1
   batch_size: 256
-  balance: 0
   permissive_bias: 2
   preventative_bias: 2
   joint: 8

@@ -2,11 +2,14 @@
 extends: kemlp/gtsrb
 data:
   name: drawn-signs
+rules: signs
 main:
   epochs: 6
 sensors:
   width: 16
   epochs: 10
+  optimizer: adamw
+  rate: 0.006
   adversary: {eps: 8/255}
 evaluation:
   limit: 240

@@ -6,12 +6,18 @@ rules: signs-paper
 main:
   network: compact
   epochs: 10
+  balance: 0.5
+  augment: {warp: 0.1, light: 0.3}
+defence:
+  balance: 0.5
+  augment: {warp: 0.1, light: 0.3}
 sensors:
   views: grabcut
   network: compact
   limit: 6000
   epochs: 30
-  augment: {light: 0}
+  balance: 0.5
+  augment: {warp: 0.1}
 graph:
   hard: true
   beta: 0.8

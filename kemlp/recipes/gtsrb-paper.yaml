@@ -13,7 +13,7 @@ main: &schedule
   weight_decay: 0.0001
   decay: constant
   balance: 0
-  augment: {light: 0}
+  augment: {warp: 0.1}
 defence:  # used with --defence.name; DOA has 5,000 steps in the paper
   steps: 3000
   batch_size: 200
@@ -23,7 +23,8 @@ defence:  # used with --defence.name; DOA has 5,000 steps in the paper
   decay: constant
   balance: 0
   attack_steps: 40
-  augment: {light: 0}
+  keep: last
+  augment: {warp: 0.1}
 sensors:
   <<: *schedule
   views: grabcut

@@ -8,4 +8,5 @@ main:
   epochs: 14
   objective: pgd
   adversary: {eps: 8/255, steps: 2}
-  augment: {erase: 0.25}
+  balance: 0.5
+  augment: {warp: 0.1, light: 0.3, erase: 0.25}

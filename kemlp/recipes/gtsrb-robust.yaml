@@ -1,8 +1,13 @@
-# kemlp/gtsrb with a third view and Muon.
+# The all-rounder: kemlp/gtsrb with sensors that read faint signs, and with its own sensors abstaining on those.
 extends: kemlp/gtsrb
-rules: signs-robust
+rules: signs-detail
 sensors:
-  widths: {border: 12, content: 24, centre: 32}
-  epochs: 20
-  optimizer: muon
-  rate: 0.008
+  widths: {border: 12, centre: 32, detail: 20, hue: 20}
+  view_attacks:
+    detail: relative-pgd:eps=0.6,steps=1
+    hue: relative-pgd:eps=0.6,steps=1
+  abstain: {border: 5/255, content: 5/255, centre: 5/255}
+graph:
+  least: 2
+trainer:
+  precision: auto

@@ -30,6 +30,7 @@ class GraphSettings:
         l2: The penalty on squared weights.
         bias: Fit a bias for each class.
         eps: Also fit on the validation images attacked at this L-inf radius, such as 8/255.
+        least: The least weight of a rule. Sensors that these images do not need may be the ones that others do.
         fit: If false, the main model and every rule weigh 1.
         sweep: Further values of beta. Each gets a graph, and a row under the threats that are not adaptive.
     """
@@ -39,18 +40,19 @@ class GraphSettings:
     l2: float = 1e-4
     bias: bool = False
     eps: float | str = 0
+    least: float = 0
     fit: bool = True
     sweep: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         require(all(0 <= beta <= 1 for beta in (self.beta, *self.sweep)), "a graph's beta must be between 0 and 1")
-        require(self.l2 >= 0, "graph.l2 cannot be negative")
+        require(self.l2 >= 0 and 0 <= self.least < MOST_WEIGHT, "graph.l2 and least cannot be negative, nor least 50")
         Adversary(self.eps)
 
     def arguments(self) -> dict[str, Any]:
         """For `GraphTraining`, after its pipeline."""
         attack = Adversary(self.eps).spec() if number(self.eps) else None
-        return {"attack": attack, "beta": self.beta, "l2": self.l2, "bias": self.bias}
+        return {"attack": attack, "beta": self.beta, "l2": self.l2, "bias": self.bias, "least": self.least}
 
 
 def _rates(signals: Tensor, answers: Tensor) -> Tensor:
@@ -70,6 +72,7 @@ class GraphTraining(TrainingModule):
         beta: The share of the main model's votes that the fit replaces by a random class.
         l2: The penalty on squared weights.
         bias: Fit a bias for each class.
+        least: The least weight of a rule.
         rate: Adam's highest learning rate, in a Trainer.
         decay: `cosine` or `constant`, in a Trainer.
 
@@ -88,13 +91,16 @@ class GraphTraining(TrainingModule):
         beta: float = 0.8,
         l2: float = 1e-4,
         bias: bool = False,
+        least: float = 0,
         rate: float = 0.2,
         decay: Decay = "cosine",
     ) -> None:
         model = pipeline_in(pipeline)
         require(0 <= beta <= 1 and l2 >= 0, "beta must be between 0 and 1, and l2 cannot be negative")
         own = {"pipeline": describe(model), "attack": attack and [spec.text for spec in specs_of(attack)]}
-        super().__init__(own | {"beta": beta, "l2": l2, "bias": bias}, "adamw", rate, 0, decay, (), None)
+        super().__init__(
+            own | {"beta": beta, "l2": l2, "bias": bias, "least": least}, "adamw", rate, 0, decay, (), None
+        )
         self.model = model
 
     def graphs(self) -> list[tuple[FactorGraph, float]]:
@@ -118,15 +124,15 @@ class GraphTraining(TrainingModule):
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
         for graph, _ in self.graphs():
-            for weight in graph.main_weight, graph.rule_weights:
-                weight.data.clamp_(0, MOST_WEIGHT)
+            graph.main_weight.data.clamp_(0, MOST_WEIGHT)
+            graph.rule_weights.data.clamp_(self.hparams["least"], MOST_WEIGHT)
 
     def fit_exactly(self, images: Split) -> None:
         """Solve the convex problem on all of `images` by L-BFGS, and record the sensors' rates on them."""
         votes, signals = self.measure_sensors(images)
         labels = images.labels.repeat(len(votes) // len(images))
         for graph, beta in self.graphs():
-            graph.fit(votes, signals, labels, beta, self.hparams["l2"], self.hparams["bias"])
+            graph.fit(votes, signals, labels, beta, *(self.hparams[name] for name in ("l2", "bias", "least")))
 
     def measure_sensors(self, images: Split) -> tuple[Tensor, Tensor]:
         """Record each sensor's rates in the pipeline. Returns the votes and signals: clean, and then any attacked."""

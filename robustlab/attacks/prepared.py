@@ -84,10 +84,13 @@ class Prepared:
         names = [str(name) for name in getattr(self.model.model, "class_names", [])]
         return targets_for(spec.target, images, labels, self.model(images), names, seed)
 
+    def victim(self, spec: Spec, ledger: Ledger) -> Victim:
+        """The best single way into the model."""
+        return Victim.of(self.model) if spec.kind.search == "none" else self._victims(spec, ledger)[0][1]
+
     def full_strength(self, spec: Spec, images: Tensor, labels: Tensor, seed: int, ledger: Ledger) -> Tensor:
         """Images to score on another model, so the attack does not stop at this one's decision boundary."""
-        victim = Victim.of(self.model) if spec.kind.search == "none" else self._victims(spec, ledger)[0][1]
-        attacked = full_strength(spec, victim, images := self._laid_out(spec, images), labels, seed)
+        attacked = full_strength(spec, self.victim(spec, ledger), images := self._laid_out(spec, images), labels, seed)
         check_output(attacked, images, spec.ball, spec.text)
         return attacked.contiguous()
 

@@ -9,7 +9,7 @@ class Kind:
     """What the engine needs to know about an attack.
 
     Attributes:
-        function: Its module in this package, and its name there.
+        function: Its module in this package, and its name there; for a certificate, its class in `certificates`.
         largest_eps: Anything above this is surely in the wrong unit.
         search: `full` attacks keep strengthening an image for their whole budget; `boundary` ones stop once they fool
             their model; `none` looks at no model.
@@ -19,6 +19,7 @@ class Kind:
         black_box: Whether it uses no gradients.
         targets: Whether it takes a `target` class.
         minimal: Whether it looks for each image's nearest misclassified point, rather than keeping to a budget.
+        certifies: Whether it is a certificate, which proves answers and makes no images.
         images: The subset of the test data that it is meant for.
     """
 
@@ -31,6 +32,7 @@ class Kind:
     black_box: bool = False
     targets: bool = True
     minimal: bool = False
+    certifies: bool = False
     images: str | None = None
 
 
@@ -39,6 +41,7 @@ ATTACKS = {
     "fgsm": Kind("norms.pgd:fgsm"),
     "ifgsm": Kind("norms.pgd:ifgsm"),
     "pgd": Kind("norms.pgd:pgd"),
+    "relative-pgd": Kind("norms.relative:relative_pgd", largest_eps=32),
     "apgd": Kind("norms.apgd:apgd"),
     "cw": Kind("norms.carlini_wagner:cw", search="boundary"),
     "fab": Kind("norms.fab:fab", search="boundary"),
@@ -56,6 +59,8 @@ ATTACKS = {
     "sticker": Kind("patches.sticker:sticker", search="none", targets=False, images="us-stop-signs"),
     "optimised-sticker": Kind("patches.sticker:optimised_sticker", joint=True),
     "corruption": Kind("corruptions:corruption", search="none", targets=False),
+    "certify-patch": Kind("masking:PatchCertificate", targets=False, certifies=True),
+    "certify-smoothing": Kind("smoothing:SmoothingCertificate", largest_eps=1e6, targets=False, certifies=True),
 }
 TORCHATTACKS = Kind("core.adapter:torchattack", search="boundary", targets=False)
 BUDGETED = Kind("norms.budgeted:budgeted", search="boundary")

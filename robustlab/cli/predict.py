@@ -8,6 +8,8 @@ from typing import Any
 import torch
 
 from robustlab.attacks.core.checks import check_logits
+from robustlab.certificates.api import certified_classifier
+from robustlab.certificates.classifier import CertifiedClassifier
 from robustlab.data.images import as_float, fit_image, image_files, read_image
 from robustlab.models.loading import load
 from robustlab.models.pipeline import is_composite
@@ -19,7 +21,7 @@ BATCH = 256
 
 
 def _explain(model: Any, images: torch.Tensor) -> list[dict[str, Any]]:
-    if is_composite(model):
+    if is_composite(model) or isinstance(model, CertifiedClassifier):
         return model.explain(images)
     check_logits(logits := model(images), torch.zeros(len(images), dtype=torch.long))
     best = logits.softmax(1).max(1)
@@ -38,6 +40,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("run")
     parser.add_argument("images", type=Path, nargs="+")
     parser.add_argument("--json", action="store_true", help="Print one JSON object a line.")
+    parser.add_argument("--certificate", metavar="SPEC", help="Answer as this certificate's classifier, with proofs.")
     parser.add_argument("--import", action="append", default=[], dest="modules", metavar="MODULE")
     flags = parser.parse_intermixed_args(argv)
     import_modules(flags.modules)
@@ -50,6 +53,8 @@ def main(argv: list[str]) -> None:
     for first in range(0, len(paths), size):
         batch = paths[first : first + size]
         images = torch.stack([torch.from_numpy(fit(read_image(path))) for path in batch])
+        if flags.certificate and not first:
+            model = certified_classifier(model, flags.certificate, images.shape[1:])
         with torch.no_grad():
             answers = _explain(model, as_float(images))
         for path, answer in zip(batch, answers, strict=True):

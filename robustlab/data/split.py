@@ -26,6 +26,8 @@ class Split:
         images: NCHW; uint8, or floats in [0, 1].
         labels: One class number for each image.
         tracks: Where it is known, a number for each image that the frames of one physical object share.
+        files: Where it is known, each image's path, as an array of text.
+        attributes: Further labels, with a row for each image.
 
     Example:
         >>> sample = data.test[data.test.sample(100)]
@@ -36,6 +38,8 @@ class Split:
     labels: Tensor
     mapping: mmap.mmap | None = field(default=None, repr=False, compare=False)
     tracks: Tensor | None = field(default=None, repr=False, compare=False)
+    files: np.ndarray | None = field(default=None, repr=False, compare=False)
+    attributes: Tensor | None = field(default=None, repr=False, compare=False)
 
     @classmethod
     def mapped(cls, file: IO[bytes], shape: Sequence[int], dtype: torch.dtype, labels: Tensor) -> "Split":
@@ -48,7 +52,7 @@ class Split:
             return cls(images.view(len(labels), *shape), labels, mapping)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Split, (self.images, self.labels, None, self.tracks)
+        return Split, (self.images, self.labels, None, self.tracks, self.files, self.attributes)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -56,8 +60,10 @@ class Split:
     def __getitem__(self, index: Tensor | slice) -> "Split":
         if self.mapping and not self.images._version and hasattr(mmap, "MADV_DONTNEED"):
             self.mapping.madvise(mmap.MADV_DONTNEED)  # hand back the pages read so far, none of which was changed
-        mapping, tracks = self.mapping if isinstance(index, slice) else None, self.tracks
-        return Split(self.images[index], self.labels[index], mapping, None if tracks is None else tracks[index])
+        tracks, attributes = (None if part is None else part[index] for part in (self.tracks, self.attributes))
+        mapping = self.mapping if isinstance(index, slice) else None
+        files = None if self.files is None else self.files[index if isinstance(index, slice) else index.cpu().numpy()]
+        return Split(self.images[index], self.labels[index], mapping, tracks, files, attributes)
 
     def chunks(self) -> Iterator["Split"]:
         """The split in order, a few megabytes at a time."""
@@ -72,11 +78,13 @@ class Split:
         if any(part.tracks is not None for part in parts):
             own = (torch.arange(len(part)) if part.tracks is None else part.tracks for part in parts)
             tracks = torch.cat([numbers * len(parts) + place for place, numbers in enumerate(own)])
-        return cls(images, labels, None, tracks)
+        files = np.concatenate([np.full(len(p), "", object) if p.files is None else p.files for p in parts])
+        return cls(images, labels, None, tracks, files if any(files) else None)
 
     def to(self, device: torch.device | str) -> "Split":
-        """The images and labels on that device."""
-        return Split(self.images.to(device), self.labels.to(device))
+        """The images, labels and attributes on that device."""
+        attributes = None if self.attributes is None else self.attributes.to(device)
+        return Split(self.images.to(device), self.labels.to(device), attributes=attributes)
 
     def sample(self, limit: int | None, seed: int = 0) -> Tensor:
         """Positions of a seeded sample with each class in proportion. A smaller sample lies within a larger one."""

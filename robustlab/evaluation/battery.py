@@ -81,6 +81,8 @@ def _under_each_threat(
     limit = fields.get("limit")
     require(limit is None or (number(limit) >= 1 and number(limit).is_integer()), f"limit {limit!r} is not a count")
     blind = spec.kind.search == "none"
+    if spec.kind.certifies:
+        threat = "certified"
     threats = fields.get("threat") or ("none" if blind else threat or "adaptive")
     images = str(fields["images"]) if fields.get("images") else spec.kind.images
     for name in threats if isinstance(threats, list) else [threats]:
@@ -88,6 +90,8 @@ def _under_each_threat(
         if name not in THREATS:
             raise unknown("threat", name, THREATS)
         require(blind or name != "none", f"attack {spec.text!r} needs a model, so its threat cannot be none")
+        mismatch = "the certified threat goes with certify-patch and certify-smoothing, and they with no other"
+        require(spec.kind.certifies == (name == "certified"), f"{spec.text!r} under the {name} threat: {mismatch}")
         if name != "adaptive":
             require_full_strength(spec)
         try:

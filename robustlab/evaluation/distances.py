@@ -21,12 +21,13 @@ def distance_figures(distances: Tensor, tracks: Tensor | None) -> dict[str, Any]
     outside = int((torch.from_numpy(bdtr(range(n), n, 0.5)) <= 0.025).sum())
     bounds = [float(ordered[outside - 1]), float(ordered[n - outside])] if outside else [0.0, math.inf]
     median = float(ordered[(n - 1) // 2] + ordered[n // 2]) / 2
-    steps = torch.cat([ordered.new_zeros(1), ordered[ordered.isfinite()]]).unique()
-    steps = steps[torch.linspace(0, len(steps) - 1, min(len(steps), MOST_POINTS)).round().long()].tolist()
-    survivors = [distances.double() > eps for eps in steps]
-    curve = [
-        [eps, float(right.double().mean()), *interval_of(right, tracks)]
-        for eps, right in zip(steps, survivors, strict=True)
-    ]
     median_distance, *interval = (value if math.isfinite(value) else None for value in (median, *bounds))
-    return {"median_distance": median_distance, "median_interval": interval, "curve": curve}
+    return {"median_distance": median_distance, "median_interval": interval, "curve": curve_of(distances, tracks)}
+
+
+def curve_of(distances: Tensor, tracks: Tensor | None) -> list[list[float]]:
+    """The share of the images whose distance is above eps, as `[eps, share, low, high]` at each step."""
+    distances = distances.double()
+    steps = torch.cat([distances.new_zeros(1), distances[distances.isfinite()]]).unique()
+    steps = steps[torch.linspace(0, len(steps) - 1, min(len(steps), MOST_POINTS)).round().long()].tolist()
+    return [[eps, float((distances > eps).double().mean()), *interval_of(distances > eps, tracks)] for eps in steps]

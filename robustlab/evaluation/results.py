@@ -11,6 +11,7 @@ import numpy as np
 from torch import Tensor
 
 from robustlab.evaluation.battery import Entry
+from robustlab.evaluation.certifying import against_attacks
 from robustlab.evaluation.checks import NEAR_CHANCE, Done, doubts, is_direct, near_chance
 from robustlab.evaluation.distances import distance_figures
 from robustlab.evaluation.metrics import Verdicts
@@ -76,6 +77,8 @@ def assemble(done: Done, class_names: list[str], pi: float, tracks: Mapping[str 
         frames = tracks[entry.images]
         for model, verdicts in outcome.verdicts.items():
             key, details = (model, entry.id, entry.threat), outcome.details[model]
+            if entry.spec.kind.certifies and "bounds" not in details:
+                details = details | against_attacks(entry, model, verdicts, done)
             if entry.threat == "adaptive" and not details["random"]:
                 verdicts = reduce(Verdicts.also, _same_threat_set(entry, model, done), verdicts)
             # A figure of zero cannot be too high.
@@ -98,7 +101,7 @@ def assemble(done: Done, class_names: list[str], pi: float, tracks: Mapping[str 
             results.verdicts[key] = verdicts
             results.rows.append(row)
             results.notes += [f"{model}: {note}" for note in notes]
-            if entry.spec.kind.function != "clean:clean" and not entry.spec.kind.minimal:
+            if entry.spec.kind.function != "clean:clean" and not (entry.spec.kind.minimal or entry.spec.kind.certifies):
                 for budget in ["all", *([budget_name(*entry.spec.ball)] if entry.spec.ball else [])]:
                     groups[model, entry.images, budget].append((entry, verdicts, row))
     for (model, images, budget), members in groups.items():

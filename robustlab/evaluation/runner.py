@@ -12,8 +12,10 @@ from torch import Tensor, nn
 
 from robustlab.attacks.core.guard import device_of, isolated, reseed
 from robustlab.attacks.prepared import PROBE
+from robustlab.certificates.api import classifier_for
 from robustlab.data.split import Split
 from robustlab.evaluation.battery import Entry
+from robustlab.evaluation.certifying import certify
 from robustlab.evaluation.outcome import Outcome
 from robustlab.evaluation.results import Results, assemble
 from robustlab.evaluation.scoring import Scorer
@@ -72,6 +74,8 @@ def run_battery(
             "versions": dict(VERSIONS),
             "panels": model.panels() if is_composite(model) else {},
         }
+        for entry in (entry for entry in entries if entry.spec.kind.certifies):  # refuse before the first attack runs
+            classifier_for(entry.spec, scorer.whole, test.images.shape[2:], settings.seed)
         for number, entry in enumerate(bar("battery", len(entries), entries)):
             name = re.sub(r"[^\w.-]+", "_", f"{number:03}-{entry.id[:80]}-{entry.threat}")
             earlier = next((outcome for other, outcome in done if entry.follows(other)), None)
@@ -89,7 +93,11 @@ def run_battery(
             if (path and not all(gather(bool(outcome)))) or not outcome:
                 reseed(device, settings.seed)
                 data = images[entry.images]
-                outcome = scorer.score(entry, data, data.sample(settings.limit or entry.limit, settings.seed), earlier)
+                index = data.sample(settings.limit or entry.limit, settings.seed)
+                if entry.spec.kind.certifies:
+                    outcome = certify(scorer, entry, data, index)
+                else:
+                    outcome = scorer.score(entry, data, index, earlier)
                 if path and is_writer():
                     outcome.save(path, key)
             done.append((entry, outcome))

@@ -56,7 +56,7 @@ class _Tally:
         }
 
 
-def _joined(parts: list[Tensor]) -> Tensor:
+def joined(parts: list[Tensor]) -> Tensor:
     """Every process's batches, by rank."""
     return torch.cat(gather_rows(torch.cat(parts) if parts else None))
 
@@ -74,7 +74,7 @@ class Scorer:
         surrogate: Model | None = None,
     ) -> None:
         self.device, self.settings = device, settings
-        images, labels = self._load(probe)
+        images, labels = self.load(probe)
         self.whole = Prepared(model, images, labels, settings.calls, surrogate)
         self.main = self.whole.main or self.whole
         self.sources = {name: Prepared(copy.to(device).eval(), images, labels) for name, copy in substitutes.items()}
@@ -91,12 +91,12 @@ class Scorer:
         # An attack that makes one pattern sees all the images on every process, and each keeps its share of the result.
         mine = index if entry.spec.kind.joint else index[rank::processes]
         share = slice(rank, None, processes) if entry.spec.kind.joint else slice(None)
-        size = len(index) if entry.spec.kind.joint else self._batch_size(data)
+        size = len(index) if entry.spec.kind.joint else self.batch_size(data)
         wanted = index if self.settings.save_images else spread(index)
         positions, pictures, copied, started = [], [], 0, time.perf_counter()
         with bar(f"{entry.id} ({entry.threat})", len(mine)) as progress:
             for batch in mine.split(size) if len(mine) else []:
-                images, labels = self._load(data[batch])
+                images, labels = self.load(data[batch])
                 right = self._verdicts(batch, images, labels, clean=True)
                 goals = self.whole.goals(entry.spec, images, labels, self.settings.seed)
                 if direct:
@@ -124,21 +124,21 @@ class Scorer:
         shared: dict[str, Any] = {"seconds": round(time.perf_counter() - started, 2), "random": self.whole.random}
         if entry.threat in self.sources:
             shared["substitute_accuracy"] = sum(gather(copied)) / len(index)
-        verdicts, order = {name: tally.verdicts.verdicts() for name, tally in tallies.items()}, _joined(positions)
+        verdicts, order = {name: tally.verdicts.verdicts() for name, tally in tallies.items()}, joined(positions)
         details = {
             name: _details(gather(ledgers[name if direct else "shared"]), verdicts[name])
             | shared
             | tally.success(entry)
             for name, tally in tallies.items()
         }
-        attacked = _joined(pictures)[order[torch.isin(order, wanted)].argsort()]
+        attacked = joined(pictures)[order[torch.isin(order, wanted)].argsort()]
         if earlier:
             lost = ~earlier.verdicts[self.variants[0]].within(wanted).robust
             attacked[lost] = earlier.attacked[lost]
         distances = {
-            name: _joined(tallies[name].distances)[order.argsort()] for name in tallies if entry.spec.kind.minimal
+            name: joined(tallies[name].distances)[order.argsort()] for name in tallies if entry.spec.kind.minimal
         }
-        clean, labels = self._load(data[spread(index)])
+        clean, labels = self.load(data[spread(index)])
         return Outcome(verdicts, details, clean.cpu(), attacked, *self._examples(clean, labels, attacked), distances)
 
     def _attack_directly(
@@ -185,7 +185,7 @@ class Scorer:
         views = pipeline.views(attacked.to(self.whole.model.dtype)) if pipeline else []
         return [view.float().cpu() for view in views], torch.stack([labels, *answers], 1).tolist()
 
-    def _batch_size(self, data: Split) -> int:
+    def batch_size(self, data: Split) -> int:
         """Where the answer depends on the batch, the user's batch size would change the figure, so it is not used."""
         chosen = None if self.whole.batch_dependent else self.settings.batch_size
         return chosen or usual_batch_size(data.images, self.device)
@@ -196,7 +196,8 @@ class Scorer:
         with seeded(self.device, draw) if self.whole.random else nullcontext():
             return self.whole.verdicts(images, labels, clean)
 
-    def _load(self, batch: Split) -> tuple[Tensor, Tensor]:
+    def load(self, batch: Split) -> tuple[Tensor, Tensor]:
+        """The batch on the device, as float images and labels."""
         check_input(batch.images, batch.labels)
         images = as_float(batch.images.detach().to(self.device)).clamp(0, 1).contiguous()
         return images, batch.labels.to(self.device, torch.long, copy=True)

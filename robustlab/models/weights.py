@@ -84,8 +84,8 @@ def _torchvision_weights(name: str) -> dict[str, Tensor]:
         raise UserError(f"could not get torchvision's weights for {name} ({error}); name a file instead") from None
 
 
-def _load_pretrained(network: nn.Module, weights: dict[str, Tensor], source: Path) -> None:
-    """A last layer for other classes is left as it is."""
+def load_pretrained(network: nn.Module, weights: dict[str, Tensor], source: Path) -> None:
+    """Load `weights`, which came from `source`. A last layer for other classes is left as it is."""
     last, layer = layers_of(network).popitem()
     for key, own in layer.state_dict(prefix=f"{last}.").items():
         if key in weights and weights[key].shape != own.shape:
@@ -99,14 +99,19 @@ def start_file(source: str) -> tuple[Path, str | None]:
     return file_of(name), choice or None
 
 
+def is_our_model(content: Any) -> bool:
+    """Whether a file's content describes its own architecture, as robustlab's checkpoints do."""
+    return isinstance(content, dict) and bool("format" in content or content.get(TRAINER_KEY))
+
+
 def load_start(model: Model, source: str) -> None:
     """First weights for training: the main model of one of our runs or checkpoints, or else pretrained ones."""
     if source == "torchvision":
-        return _load_pretrained(model.network, _torchvision_weights(model.config["network"]), Path(source))
+        return load_pretrained(model.network, _torchvision_weights(model.config["network"]), Path(source))
     path, choice = start_file(source)
     content = read_file(path)
-    if not (isinstance(content, dict) and ("format" in content or content.get(TRAINER_KEY))):
-        return _load_pretrained(model.network, find_weights(content, path, model.network, choice).weights, path)
+    if not is_our_model(content):
+        return load_pretrained(model.network, find_weights(content, path, model.network, choice).weights, path)
     theirs = getattr(ours := read(path).model, "main", ours)
     differing = [key for key, value in model.config.items() if theirs.config.get(key) != value]
     require(not differing, f"{source} differs from this model in its {', '.join(differing)}")

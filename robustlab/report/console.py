@@ -2,7 +2,7 @@
 
 from robustlab.evaluation.checks import NEAR_CHANCE
 from robustlab.evaluation.results import Results
-from robustlab.report.layout import accuracy_table, distance_table, panel_tables, worst_case_table
+from robustlab.report.layout import accuracy_table, certificate_table, distance_table, panel_tables, worst_case_table
 from robustlab.report.tables import print_table
 
 
@@ -14,6 +14,7 @@ def print_results(results: Results) -> None:
     for table in (
         accuracy_table(results),
         distance_table(results),
+        certificate_table(results),
         worst_case_table(results),
         *panel_tables(results)[:1],
     ):

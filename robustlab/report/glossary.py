@@ -7,7 +7,7 @@ from robustlab.runtime import registry
 COLUMNS = {
     "attack": "The attack's name in the battery.",
     "threat": "Which model the attack was made on. adaptive: the whole model that is scored. main: a pipeline's main "
-    "model. transfer: a substitute. none: no model.",
+    "model. transfer: a substitute. none: no model. certified: no attack, but a proof that none of its kind succeeds.",
     "model": "The model that is scored. main is a single network, or a pipeline's main model.",
     "n": "The number of images.",
     "clean": "Accuracy without an attack.",
@@ -22,6 +22,13 @@ COLUMNS = {
     "norm": "How a perturbation is measured, on pixels in [0, 1]. l0 counts the values changed.",
     "median distance": "Half of the images are misclassified within this distance. Those wrong when clean count as 0.",
     "not broken": "The share of images for which no misclassified image was found at any distance.",
+    "certificate": "The certificate's name in the battery.",
+    "floor": "The share of images that are proved right under every attack that the certificate covers.",
+    "ceiling": "The share that the attacks which were tried left right. The true figure lies between the two.",
+    "confidence": "The least chance that one image's proof holds. Below 100, the proof rests on random samples.",
+    "abstained": "The number of images on which no class had a clear majority. They count as wrong.",
+    "attacked by": "What made the ceiling. Where nothing did, it is the clean accuracy.",
+    "classifier": "What the certificate is about. Run it with robustlab predict --certificate.",
     "run": "The run that is compared.",
     "against": "The run that it is compared with.",
     "difference": "Its robust accuracy minus the other's, in points, on the same images.",

@@ -66,6 +66,22 @@ def distance_table(results: Results) -> Table:
     return Table(f"Least perturbations on {describe_data(results)}", header, rows)
 
 
+def certificate_table(results: Results) -> Table:
+    """Each certificate's proved floor, beside the ceiling that attacks on the same classifier leave."""
+    rows = [
+        [
+            *(row["attack"], row["model"], str(row["bounds"]["n"])),
+            *(percent(row["bounds"][side]) for side in ("floor", "ceiling")),
+            *(f"{100 * row['confidence']:g}", str(row.get("abstained", ""))),
+            *(", ".join(row["bounds"]["attacks"]) or "nothing", row["classifier"]),
+        ]
+        for row in results.rows
+        if row["threat"] == "certified"
+    ]
+    header = ["certificate", "model", "n", "floor", "ceiling", "confidence", "abstained", "attacked by", "classifier"]
+    return Table("Proved floor and attacked ceiling, in %", header, rows)
+
+
 def worst_case_table(results: Results) -> Table:
     """The worst cases, for the models and budgets that met `strong` or `autoattack`. Without any, it has no rows."""
     claimed = sorted((row for row in results.worst_case if row["adaptive"]), key=lambda row: row["budget"] == "all")

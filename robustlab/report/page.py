@@ -8,7 +8,14 @@ from PIL import Image
 
 from robustlab.evaluation.results import Results
 from robustlab.report.gallery import galleries
-from robustlab.report.layout import accuracy_table, describe_data, distance_table, panel_tables, worst_case_table
+from robustlab.report.layout import (
+    accuracy_table,
+    certificate_table,
+    describe_data,
+    distance_table,
+    panel_tables,
+    worst_case_table,
+)
 from robustlab.report.pictures import figures, plots, save_figure
 from robustlab.report.tables import html_text
 from robustlab.runtime.files import write_text
@@ -33,6 +40,7 @@ def save_page(results: Results, folder: Path, title: str) -> None:
         worst=worst_case_table(results),
         accuracy=accuracy_table(results),
         distances=distance_table(results),
+        certificates=certificate_table(results),
         panels=panel_tables(results),
         plots=plots(results, drawn),
         galleries=galleries(results),

@@ -14,7 +14,7 @@ from matplotlib.ticker import ScalarFormatter
 from PIL import Image
 
 from robustlab.data.split import title_of
-from robustlab.evaluation.results import Results
+from robustlab.evaluation.results import Results, Row
 from robustlab.runtime.files import atomic
 
 
@@ -42,15 +42,17 @@ def _accuracy_against_eps(results: Results) -> Figure | None:
     return figure
 
 
-def _distance_curves(results: Results, norm: str) -> Figure:
+def _curves(rows: list[Row], key: str, norm: str, ylabel: str) -> Figure:
     figure, scale = Figure(figsize=(7, 3.6), layout="constrained"), 255 if norm == "linf" else 1
     axes = figure.subplots()
-    for row in (row for row in results.rows if "curve" in row and row["norm"] == norm):
-        eps, accuracy, low, high = np.array(row["curve"]).T * [[scale], [100], [100], [100]]
+    for row in (row for row in rows if key in row and row["norm"] == norm):
+        eps, accuracy, low, high = np.array(row[key]).T * [[scale], [100], [100], [100]]
         label = f"{row['model']}, {row['attack']}".replace("$", r"\$")
         (line,) = axes.step(eps, accuracy, where="post", label=label)
         axes.fill_between(eps, low, high, step="post", color=line.get_color(), alpha=0.2, linewidth=0)
-    axes.set(xlabel=f"{norm} eps{', in 255ths' * (scale > 1)}", ylabel="accuracy, %, with its 95% band", ylim=(-3, 103))
+    axes.set(
+        xlabel=f"{norm} eps{', in 255ths' * (scale > 1)}", ylabel=f"{ylabel}, %, with its 95% band", ylim=(-3, 103)
+    )
     axes.grid(alpha=0.3)
     axes.legend(frameon=False, fontsize=9)
     return figure
@@ -60,7 +62,9 @@ def figures(results: Results) -> dict[str, Figure]:
     """The plots that the rows allow, by title."""
     found = {"Accuracy against eps": figure} if (figure := _accuracy_against_eps(results)) else {}
     norms = dict.fromkeys(row["norm"] for row in results.rows if "curve" in row)
-    found |= {f"Accuracy against {norm} distance": _distance_curves(results, norm) for norm in norms}
+    found |= {f"Accuracy against {norm} distance": _curves(results.rows, "curve", norm, "accuracy") for norm in norms}
+    if any("certified_curve" in row for row in results.rows):
+        found["Certified accuracy against the radius"] = _curves(results.rows, "certified_curve", "l2", "proved floor")
     for figure in found.values():
         figure.suptitle(title_of(results.about.get("data", {})), fontsize=10)
     return found

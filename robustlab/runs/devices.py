@@ -23,7 +23,7 @@ class TrainerOptions:
         devices: On each node; -1 for all its GPUs. More than one means DDP.
         num_nodes: For torchrun or SLURM.
         strategy: `ddp` uses DDP even on one device. `auto` uses it when there are several.
-        precision: For training. Evaluation is always in fp32.
+        precision: For training; `auto` is bf16-mixed where the hardware has bf16. Evaluation is always in fp32.
         sync_batchnorm: Share batch statistics between GPUs.
         max_epochs: Replaces every stage's own length.
         max_steps: Likewise, in batches.
@@ -36,7 +36,7 @@ class TrainerOptions:
     devices: int = 1
     num_nodes: int = 1
     strategy: Literal["auto", "ddp"] = "auto"
-    precision: Literal["32-true", "bf16-mixed", "16-mixed"] = "32-true"
+    precision: Literal["32-true", "bf16-mixed", "16-mixed", "auto"] = "32-true"
     sync_batchnorm: bool = False
     max_epochs: int | None = None
     max_steps: int | None = None
@@ -57,6 +57,14 @@ class TrainerOptions:
         require(gpus or not self.sync_batchnorm, "trainer.sync_batchnorm needs GPUs")
         devices = max(gpus, 1) if self.devices == -1 else self.devices
         return {"accelerator": "cuda" if gpus else "cpu", "devices": devices, "num_nodes": self.num_nodes}
+
+    def precision_on(self, device: torch.device) -> Literal["32-true", "bf16-mixed", "16-mixed"]:
+        """The Trainer's `precision`."""
+        if self.precision != "auto":
+            return self.precision
+        if device.type == "cuda":
+            return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "32-true"
+        return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
 
     def is_distributed(self) -> bool:
         """Whether stages train under DDP."""

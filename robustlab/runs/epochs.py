@@ -23,13 +23,27 @@ class WholeFiles(pl.plugins.TorchCheckpointIO):  # type: ignore[name-defined]
 
 
 class Resumable(pl.Callback):
-    """Seeds each epoch afresh and saves after it, so that a resumed stage repeats the uninterrupted one."""
+    """Seeds each epoch afresh and saves after it, so that a resumed stage repeats the uninterrupted one.
+
+    Attributes:
+        seconds: Spent on the stage's batches so far, without validation and saving.
+    """
 
     def __init__(self, path: Path, seed: int) -> None:
-        self.path, self.seed = path, seed
+        self.path, self.seed, self.seconds, self._since = path, seed, 0.0, 0.0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"seconds": self.seconds}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.seconds = state_dict["seconds"]
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.seconds, self._since = self.seconds + time.monotonic() - self._since, time.monotonic()
 
     def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         reseed(pl_module.device, zlib.crc32(f"{self.seed} {trainer.current_epoch} {trainer.global_rank}".encode()))
+        self._since = time.monotonic()
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:
         finite = all(weight.isfinite().all() for weight in pl_module.parameters() if weight.requires_grad)

@@ -11,11 +11,10 @@ import yaml
 
 from robustlab.data.split import Data
 from robustlab.runs.devices import PLACEMENT
-from robustlab.runs.plan import Plan
+from robustlab.runs.plan import Plan, read_plan
 from robustlab.runtime.digests import digest, file_digest, users_code
 from robustlab.runtime.errors import require
 from robustlab.runtime.files import contents, write_text
-from robustlab.runtime.yaml_files import read_yaml
 
 
 def _is_location(key: str) -> bool:
@@ -39,7 +38,9 @@ def inputs_of(plan: Plan, data: Data) -> dict[str, str]:
     """A digest of each thing that the stages depend on and the recipe only names."""
     splits = {"training": data.train, "validation": data.val, "test": data.test}
     inputs = {f"the {name} images": digest(split.digest(), data.class_names) for name, split in splits.items()}
-    inputs |= {f"the weights of {setting}": file_digest(path) for setting, path in plan.study.sources().items()}
+    for setting, path in plan.study.sources().items():
+        what = "weights" if setting.endswith(("start_from", "reuse", "front")) else "file"
+        inputs[f"the {what} of {setting}"] = file_digest(path)
     return inputs | {"the imported code": users_code()}
 
 
@@ -51,7 +52,8 @@ def check_folder(out: Path, resume: bool, plan: Plan, inputs: dict[str, str]) ->
         require(contents(out) <= ours, f"{out} is not empty; choose another --out")
         return
     require(resume, f"{out} already holds a run; choose another --out, or continue it with --resume")
-    changes = _differences(old := read_yaml(out / "config.yaml"), json.loads(json.dumps(plan.config())))
+    old, new = (json.loads(json.dumps(each.config())) for each in (read_plan(out / "config.yaml"), plan))
+    changes = _differences(old, new)
     changes += [f"{name} has changed" for name, text in copies.items() if (out / name).read_text("utf-8") != text]
     if (out / "inputs.json").exists():
         before = json.loads((out / "inputs.json").read_text())

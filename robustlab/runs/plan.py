@@ -24,7 +24,8 @@ class Evaluation(Settings):
 
     Args:
         battery: A battery's name, or your own YAML file.
-        attacks: SPECs to run instead, or as well if a battery is named too.
+        attacks: SPECs to run instead, or as well if a battery is named too. A bare `strong` has the norm and eps of
+            the main model's adversary.
         threat: For those SPECs; adaptive by default.
     """
 
@@ -88,6 +89,8 @@ class PlanParser(Parser):
             require_values(options, values[section], f"{section}.")
         built = self.instantiate(values)
         study = self.study(**{key: built[key] for key in self.study.__dataclass_fields__})
+        own = f"strong:{study.classifier().adversary.ball()}"
+        built.evaluation.attacks = [own if spec == "strong" else spec for spec in built.evaluation.attacks]
         data = data_options(values.data.as_dict())
         return Plan(self.name, self.kind, values.seed, data, study, *(built[section] for section in SECTIONS)), values
 

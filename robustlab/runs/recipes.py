@@ -46,13 +46,22 @@ def _lower_keys(value: Any) -> Any:
     return lowered
 
 
+def _upgraded(recipe: dict[str, Any]) -> dict[str, Any]:
+    """A run's `config.yaml` lists every field. One from before there was a choice of epoch meant the last."""
+    if {"study", "seed", "trainer", "wandb"} <= recipe.keys() and "extends" not in recipe:
+        for stage in recipe.values():
+            if isinstance(stage, dict) and {"epochs", "balance", "augment"} <= stage.keys():
+                stage.setdefault("keep", "last")
+    return recipe
+
+
 def read_recipe(name: str, beside: Path = Path(), depth: int = 0) -> dict[str, Any]:
     """A recipe's fields, over those of the recipe that it `extends`."""
     require(depth < 16, f"recipe {name} extends itself")
     path = shipped_recipes().get(name.lower(), beside / name)
     if not path.suffix and not os.path.isfile(path):
         raise unknown("recipe", name, shipped_recipes())
-    recipe = _lower_keys(read_yaml(path))
+    recipe = _upgraded(_lower_keys(read_yaml(path)))
     for key in recipe.keys() - {"study", "extends"}:  # a study's own setting may name a file beside the recipe
         if isinstance(recipe.get(key), str) and os.path.isfile(path.parent / recipe[key]):
             recipe[key] = str((path.parent / recipe[key]).resolve())

@@ -83,7 +83,7 @@ def score(
     def save(results: Results) -> None:
         results.about |= about | {"panels": results.about["panels"] | source.record.get("panels", {})}
         results.plots = sorted(source.path.parent.glob("plots/*.png")) if "panels" in source.record else []
-        results.notes += filter(None, [about["data"].get("note"), *subject.notes])
+        results.notes += filter(None, [source.record.get("finding"), about["data"].get("note"), *subject.notes])
         results.folder = out
         if is_writer():
             save_results(results, out)

@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +11,44 @@ import torch
 from torch import nn
 
 from robustlab.attacks.core.guard import reseed
+from robustlab.callbacks.averaging import WeightAveraging
+from robustlab.callbacks.best_epoch import BestEpoch
 from robustlab.data.batches import Batches
 from robustlab.data.split import Split
+from robustlab.evaluation.battery import entries_of
+from robustlab.evaluation.runner import run_battery
+from robustlab.evaluation.settings import Settings
 from robustlab.models import checkpoint
 from robustlab.runs.devices import TrainerOptions
 from robustlab.runs.epochs import EpochLines, Resumable, ValidateLast, WholeFiles
 from robustlab.runs.tracking import StageLogger, Tracker
-from robustlab.runtime.errors import NotFiniteError
+from robustlab.runtime.errors import NotFiniteError, require
 from robustlab.runtime.files import atomic
 from robustlab.runtime.lightning import pl
 from robustlab.runtime.progress import redraw_rarely, say
 from robustlab.runtime.ranks import barrier, broadcast, is_writer
+from robustlab.training.adversary import validation_attacks
 from robustlab.training.module import TrainingModule
 from robustlab.training.settings import Schedule
 
 VALIDATIONS = 4
 """Times that a stage is measured on validation images."""
+CHOOSING_IMAGES = 1000
+"""Validation images that pick the best epoch."""
+
+
+def _choosing(module: TrainingModule, plan: Schedule, val: Split | None) -> list[BestEpoch]:
+    """The callback that keeps the best epoch, if the stage wants one. A cosine schedule's best is never early."""
+    trained_on = module.hparams.get("attack")
+    specs = [plan.validation] if plan.validation else validation_attacks(trained_on) if trained_on else []
+    if not (specs and val and plan.keep == "best"):
+        return []
+
+    def measure() -> float:
+        results = run_battery(module.model, val, entries_of(specs), Settings(limit=CHOOSING_IMAGES))
+        return (results.worst_case or results.rows)[0]["robust"]
+
+    return [BestEpoch(measure, 0.6 if plan.decay == "cosine" else 0)]
 
 
 @dataclass
@@ -35,6 +57,7 @@ class Run:
 
     Attributes:
         record: Saved in each stage's checkpoint, so that it can be evaluated by itself.
+        extras: The extra training images, by the setting that names them.
     """
 
     folder: Path
@@ -43,6 +66,7 @@ class Run:
     device: torch.device
     record: dict[str, Any]
     tracker: Tracker | None = None
+    extras: Mapping[str, Split] = field(default_factory=dict)
 
     def begin(self, stage: str) -> int:
         """Seed torch for building this stage's model, and return the stage's seed."""
@@ -79,7 +103,12 @@ class Run:
         split, seed = train(), self.begin(stage)
         if self.device.type == "cuda" and split.images.nbytes < torch.cuda.mem_get_info(self.device)[1] / 4:
             split = split.to(self.device)
-        batches = Batches(split, plan.batch_size, train=True, balance=plan.balance, seed=seed)
+        extra = self.extras[plan.extra] if plan.extra else None
+        fits = extra is None or extra.images.shape[1:] == split.images.shape[1:]
+        require(fits, f"stage {stage} trains on stored views or features, so it cannot take extra images")
+        mixing = {"balance": plan.balance, "share": plan.extra_share}
+        batches = Batches(split, plan.batch_size, train=True, seed=seed, extra=extra, **mixing)
+        callbacks += (*_choosing(module, plan, val), *([WeightAveraging(plan.average)] if plan.average else []))
         steps = options.max_steps or (None if options.max_epochs else plan.steps)
         epochs = options.max_epochs or (math.ceil(steps / len(batches)) if steps else plan.epochs)
         say(f"Stage {stage}: {steps or epochs} {'steps' if steps else 'epochs'} on {len(split):,} images")
@@ -88,7 +117,7 @@ class Run:
         trainer = pl.Trainer(
             **options.placement(),
             strategy="ddp" if options.is_distributed() else "auto",
-            precision=options.precision,
+            precision=options.precision_on(self.device),
             sync_batchnorm=options.sync_batchnorm,
             gradient_clip_val=options.gradient_clip_val,
             limit_train_batches=options.limit_train_batches,
@@ -100,7 +129,7 @@ class Run:
             use_distributed_sampler=False,
             log_every_n_steps=min(50, len(batches)),
             logger=StageLogger(self.tracker, stage) if self.tracker else False,
-            callbacks=[*callbacks, ValidateLast(), Resumable(last, seed), *bars],
+            callbacks=[*callbacks, ValidateLast(), resumable := Resumable(last, seed), *bars],
             plugins=[WholeFiles()],
             enable_checkpointing=False,
             enable_model_summary=False,
@@ -115,7 +144,9 @@ class Run:
             raise NotFiniteError(f"training diverged in stage {stage}; lower its rate") from None
         # Back to the layout that a resumed run loads it in, since later stages would round differently otherwise.
         module.model.eval().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-        self._end(stage, module.model, module.summary)
+        if module.summary and "best epoch" in module.summary and val:
+            say(f"Stage {stage}: kept epoch {module.summary['best epoch']}, the best on validation images")
+        self._end(stage, module.model, (module.summary or {}) | {"seconds": resumable.seconds})
         if is_writer():
             last.unlink(missing_ok=True)
 
@@ -147,8 +178,8 @@ class Run:
             self.tracker.log(stage, metrics, 0)
 
     def summary(self, stage: str) -> dict[str, Any]:
-        """What the module of a finished stage noted about its training."""
-        return checkpoint.read_file(self._output(stage))["record"]["summary"]
+        """What a finished stage noted about its training, such as its `seconds`."""
+        return checkpoint.read_file(self._output(stage))["record"].get("summary") or {}
 
     def _output(self, stage: str) -> Path:
         return self.folder / "stages" / stage / "model.ckpt"

@@ -9,6 +9,7 @@ from robustlab.callbacks.robust_accuracy import RobustAccuracy
 from robustlab.data.split import Data
 from robustlab.models.model import Model
 from robustlab.models.weights import start_file
+from robustlab.runs.extra import extra_file
 from robustlab.runs.run import Run
 from robustlab.training.classifier import Classifier
 from robustlab.training.settings import ClassifierSettings
@@ -35,9 +36,14 @@ class Study:
         return {}
 
     def sources(self) -> dict[str, Path]:
-        """The files that it takes weights from, by setting. A run resumes only while they are unchanged."""
+        """The files that it takes weights or labels from, by setting. A run resumes only while they are unchanged."""
         starts = {name: getattr(stage, "start_from", None) for name, stage in vars(self).items()}
-        return {f"{name}.start_from": start_file(s)[0] for name, s in starts.items() if s and s != "torchvision"}
+        files = {f"{name}.start_from": start_file(s)[0] for name, s in starts.items() if s and s != "torchvision"}
+        return files | {f"{name}.extra": path for name, s in self.extras().items() if (path := extra_file(s))}
+
+    def extras(self) -> dict[str, str]:
+        """Where its stages take extra images from, by stage."""
+        return {name: stage.extra for name, stage in vars(self).items() if getattr(stage, "extra", None)}
 
     def train_classifier(self, stage: str, run: Run, data: Data) -> Model:
         """The stage that trains the study's `classifier`."""

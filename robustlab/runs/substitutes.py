@@ -31,6 +31,9 @@ def _plan(recorded: dict[str, Any]) -> ClassifierSettings:
         "smoothing": 0,
         "start_from": None,
         "last_layer_only": False,
+        "perturbation": 0,
+        "extra": None,
+        "validation": None,
     }
     fields, defaults = recorded | plain, ClassifierSettings()
     fields["epochs"] = fields["epochs"] or defaults.epochs

@@ -9,6 +9,7 @@ from typing import Any
 from robustlab.evaluation.results import Results
 from robustlab.evaluation.settings import Settings
 from robustlab.models import checkpoint
+from robustlab.runs.extra import read_extra
 from robustlab.runs.folder import check_folder, inputs_of, new_folder, write_folder
 from robustlab.runs.options import open_data
 from robustlab.runs.plan import Plan, read_plan
@@ -58,6 +59,7 @@ def carry_out(plan: Plan, out: str | Path | None = None, resume: bool = False) -
         require(len(data.train) >= 2 and len(data.val), "these data have no training images")
         require(any(entry.images in (None, *data.subsets) for entry in entries), "these data suit none of the attacks")
         plan.study.check(data)
+        extras = {source: read_extra(source, data) for source in set(plan.study.extras().values())}
         inputs = inputs_of(plan, data) if is_writer() else {}
 
         def choose() -> Path:
@@ -74,7 +76,7 @@ def carry_out(plan: Plan, out: str | Path | None = None, resume: bool = False) -
         ):
             say(f"Run folder: {folder}")
             if not broadcast((folder / "model.ckpt").exists()):
-                model = plan.study.train(Run(folder, plan.seed, plan.trainer, device, record, tracker), data)
+                model = plan.study.train(Run(folder, plan.seed, plan.trainer, device, record, tracker, extras), data)
                 if is_writer():
                     checkpoint.save(model, folder / "model.ckpt", record)
                 barrier()

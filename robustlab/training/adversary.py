@@ -1,8 +1,10 @@
 """Attacks as training wants them: new noise at every call, the whole budget, and no checks that wait for the device."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -31,28 +33,40 @@ cost. A GPU would have to wait while the fused copy is checked, so it is not don
 
 @dataclass
 class Adversary:
-    """L-inf PGD from a random start.
+    """PGD from a random start.
 
     Args:
-        eps: In pixel units of [0, 1], such as 8/255.
+        eps: In pixel units of [0, 1]; by default 8/255 in L-inf, and 0.5 in L2.
         steps: Of the attack.
         step: Their size; by default 2.5 eps / steps, and at most 0.75 eps when there are several.
         ramp: The share of training over which eps rises from zero.
+        norm: Of eps and step.
     """
 
-    eps: float | str = "8/255"
+    eps: float | str | None = None
     steps: int = 10
     step: float | str | None = None
     ramp: float = 0.2
+    norm: Literal["linf", "l2"] = "linf"
 
     def __post_init__(self) -> None:
-        require(0 <= number(self.eps) <= 1, f"eps is in pixel units of [0, 1]; did you mean {number(self.eps):g}/255?")
-        require(self.step is None or 0 < number(self.step) <= 1, "step is in pixel units of [0, 1], such as 2/255")
+        eps, most = number(self.radius), 1 if self.norm == "linf" else math.inf
+        require(0 <= eps <= most, f"eps is in pixel units of [0, 1]; did you mean {eps:g}/255?")
+        require(self.step is None or 0 < number(self.step) <= most, "step is in pixel units of [0, 1], such as 2/255")
         require(self.steps >= 1 and 0 <= self.ramp <= 1, "an adversary needs at least 1 step, and a ramp of 0 to 1")
+
+    @property
+    def radius(self) -> float | str:
+        """`eps`, or its default."""
+        return {"linf": "8/255", "l2": "0.5"}[self.norm] if self.eps is None else self.eps
+
+    def ball(self) -> str:
+        """Its norm and eps, as a SPEC's options."""
+        return "norm=l2," * (self.norm == "l2") + f"eps={self.radius}"
 
     def spec(self) -> str:
         """The same attack as a SPEC."""
-        return f"pgd:eps={self.eps},steps={self.steps}" + ("" if self.step is None else f",step={self.step}")
+        return f"pgd:{self.ball()},steps={self.steps}" + ("" if self.step is None else f",step={self.step}")
 
 
 def usual_step(eps: float, steps: int) -> float:
@@ -69,6 +83,12 @@ def specs_of(attack: Attacks) -> list[Spec]:
     require(all(spec.target is None for spec in specs), "a targeted attack cannot be trained on")
     require(specs, "the list of attacks to train on is empty")
     return specs
+
+
+def validation_attacks(attack: Attacks) -> list[str]:
+    """What picks the best epoch of training on `attack`: 10-step PGD in each ball, and any other attack as it is."""
+    specs = [spec for spec in specs_of(attack) if not spec.kind.certifies]
+    return [f"pgd:norm={spec.ball[0]},eps={spec.ball[1]},steps=10" if spec.ball else spec.text for spec in specs]
 
 
 def training_images(
@@ -94,6 +114,8 @@ def training_images(
 def _one_attack(
     model: Network, images: Tensor, labels: Tensor, spec: Spec, strength: float, clean: Tensor | None
 ) -> Tensor:
+    if spec.kind.certifies:
+        return spec.certificate.training_images(images)
     device, options = images.device.type, spec.options
     mixed, low = torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)
     if options.get("steps", 0) >= FOLD_FROM and isinstance(model, nn.Module) and images.is_cpu and not mixed:

@@ -19,6 +19,8 @@ class Augment:
         erase: The share of images that get a rectangle of one shade.
         mirror: The share of images flipped left to right. Never mirror a sign.
         shift: The largest move by whole pixels, as a share of the side. 0.125 is CIFAR's usual padded crop.
+        blur: The largest deviation of a Gaussian blur, in 32nds of the side.
+        tone: The largest change in log gamma and log saturation. Each channel's gain also changes by 0.4 of it.
     """
 
     warp: float = 0.1
@@ -26,6 +28,8 @@ class Augment:
     erase: float = 0.0
     mirror: float = 0.0
     shift: float = 0.0
+    blur: float = 0.0
+    tone: float = 0.0
 
     def __post_init__(self) -> None:
         require(all(0 <= value <= 1 for value in vars(self).values()), "each augment setting must be between 0 and 1")
@@ -55,6 +59,16 @@ class Augment:
                 images = F.grid_sample(images, grid, padding_mode="border", align_corners=False)
         if self.light:
             images = images * (self.light * (spread(1, 1, 1) + spread(channels, 1, 1) / 6)).exp()
+        if self.blur:
+            deviation = 0.01 + self.blur * min(height, width) / 64 * (spread(1, 1, 1) + 1)
+            places = (torch.arange(extent, device=images.device) for extent in (height, width))
+            down, across = ((-((axis[:, None] - axis) / deviation).square() / 2).softmax(3) for axis in places)
+            with torch.autocast(images.device.type, enabled=False):
+                images = down.where(down > 1e-6, 0) @ images @ across.where(across > 1e-6, 0).mT
+        if self.tone:
+            images = images.clamp(1e-3, 1) ** (self.tone * spread(1, 1, 1)).exp()
+            images = images.mean(1, keepdim=True).lerp(images, (self.tone * spread(1, 1, 1)).exp())
+            images = images * (0.4 * self.tone * spread(channels, 1, 1)).exp()
         if self.erase:
             patch = band(height)[:, None, :, None] & band(width)[:, None, None] & chosen(self.erase)
             images = images.where(~patch, (spread(1, 1, 1) + 1) / 2)

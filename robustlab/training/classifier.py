@@ -14,7 +14,7 @@ from robustlab.runtime.ranks import gather
 from robustlab.training.adversary import Attacks, specs_of, training_images
 from robustlab.training.augment import Augment
 from robustlab.training.module import Decay, Optimizer, TrainingModule, model_in
-from robustlab.training.objectives import Objective, attack_for, batch_loss, single_step
+from robustlab.training.objectives import BatchLoss, Objective, attack_for, single_step
 
 GUARD_EVERY, GUARD_GAP, GUARD_STEPS = 20, 0.15, 100
 """Every 20 steps `fast` tries PGD too. If that fools 15 points more of the batch, it trains on PGD for 100 steps."""
@@ -30,12 +30,15 @@ class Classifier(TrainingModule):
         network: A registered architecture such as `compact` or `resnet18`, a pretrained one such as
             `timm:resnet18.a1_in1k`, or any `nn.Module` from images in [0, 1] to logits. A named network is sized from
             the data. To reload a module of your own, give it to `load_from_checkpoint` as `network=` again.
-        objective: `plain`, `pgd`, `trades`, `doa` or `fast`, as in `adversarial_loss`. Here `fast` also falls back on
+        objective: Such as `plain`, `pgd`, `trades` or `fast`, as in `adversarial_loss`. Here `fast` also falls back on
             its attack for a while when single steps stop working. By default `pgd` if there is an attack, else `plain`.
         attack: Any SPEC, or a list of SPECs that share each batch. By default 10-step PGD at 8/255.
         ramp: The share of training over which the attack's eps rises from zero; 0.2 by default.
         smoothing: Label smoothing.
-        trades_weight: The weight of TRADES's divergence; 6 by default.
+        trades_weight: The weight of the divergence in TRADES and MART; 6 by default.
+        noise: For `fast`, the noise that its step starts from, as a multiple of eps; 2 by default.
+        perturbation: Adversarial weight perturbation of this relative size, such as 0.005.
+        perturbation_from: The share of training after which that begins.
         optimizer: `adamw`, `sgd` with momentum 0.9, or `muon` for the hidden layers and AdamW for the rest.
         rate: The highest learning rate.
         weight_decay: As the optimizer defines it.
@@ -63,6 +66,9 @@ class Classifier(TrainingModule):
         ramp: float | None = None,
         smoothing: float = 0.0,
         trades_weight: float | None = None,
+        noise: float | None = None,
+        perturbation: float = 0.0,
+        perturbation_from: float = 0.0,
         optimizer: Optimizer = "adamw",
         rate: float = 0.006,
         weight_decay: float = 0.05,
@@ -82,6 +88,7 @@ class Classifier(TrainingModule):
         attack = attack_for(objective, attack, trades_weight)
         require(ramp is None or (attack and 0 <= ramp <= 1), "ramp must be from 0 to 1, and needs an attack")
         require(0 <= smoothing < 1, "smoothing must be at least 0 and below 1")
+        require(noise is None or (objective == "fast" and noise >= 0), "noise is for the fast objective, and from 0")
         sizes = {"class_names": class_names, "shape": shape, "mean": mean, "std": std}
         own: dict[str, Any] = {name: None if value is None else list(value) for name, value in sizes.items()}
         own |= {"width": width, "contrast": contrast}
@@ -92,7 +99,8 @@ class Classifier(TrainingModule):
         )
         own |= {"network": network if model is None else checkpoint.describe(model), "objective": objective}
         own |= {"attack": attack if attack is None or isinstance(attack, str) else list(attack), "ramp": ramp}
-        own |= {"smoothing": smoothing, "trades_weight": trades_weight}
+        own |= {"smoothing": smoothing, "trades_weight": trades_weight, "noise": noise}
+        own |= {"perturbation": perturbation, "perturbation_from": perturbation_from}
         super().__init__(own, optimizer, rate, weight_decay, decay, drops, augment)
         self.guarded_until = 0
         if model is not None:
@@ -119,7 +127,9 @@ class Classifier(TrainingModule):
         guarded = plan["objective"] == "fast" and self._is_guarded(images, labels)
         objective: Objective = "pgd" if guarded else plan["objective"]
         options = plan["smoothing"], plan["trades_weight"], self.strength if plan["attack"] else 1
-        return batch_loss(self.model, images, labels, plan["attack"], objective, *options)
+        return BatchLoss(plan["attack"], objective, *options, self.perturbation, plan["noise"])(
+            self.model, images, labels
+        )
 
     def get_extra_state(self) -> int:
         return self.guarded_until

@@ -61,6 +61,8 @@ class TrainingModule(pl.LightningModule):
         require(rate > 0 and weight_decay >= 0, "rate must be positive, and weight_decay not negative")
         require(decay == "tenfold" or not drops, "drops go with decay='tenfold'")
         require(all(0 <= drop <= 1 for drop in drops), "drops are shares of the training, such as [0.5, 0.75]")
+        valid = all(0 <= own.get(name, 0) < 1 for name in ("perturbation", "perturbation_from"))
+        require(valid, "perturbation and perturbation_from must be at least 0 and below 1")
         self.augment = Augment(**augment) if isinstance(augment, Mapping) else augment
         self._means: dict[str, MeanMetric] = {}
         self.summary: dict[str, Any] | None = None
@@ -98,6 +100,12 @@ class TrainingModule(pl.LightningModule):
         """The share of its eps that the training attack has reached."""
         ramp = WARM_UP if self.hparams.get("ramp") is None else self.hparams["ramp"]
         return min(self.progress / ramp, 1) if ramp else 1
+
+    @property
+    def perturbation(self) -> float:
+        """The size of the adversarial weight perturbation at this step."""
+        size, start = self.hparams.get("perturbation", 0), self.hparams.get("perturbation_from", 0)
+        return size if size and (not start or self.progress >= start) else 0
 
     def forward(self, images: Tensor) -> Tensor:
         """Logits for NCHW images in [0, 1]."""

@@ -1,5 +1,6 @@
 """The training objectives, for our modules and for a `training_step` of your own."""
 
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 import torch
@@ -9,15 +10,16 @@ from torch.nn.parallel import DistributedDataParallel
 
 from robustlab.attacks.core.checks import check_input
 from robustlab.attacks.core.guard import frozen
-from robustlab.attacks.core.losses import divergence
+from robustlab.attacks.core.losses import divergence, score_of, without
 from robustlab.attacks.core.victim import Victim
 from robustlab.attacks.norms.pgd import fgsm
 from robustlab.data.images import as_float
 from robustlab.runtime.errors import require, unknown
 from robustlab.training.adversary import Attacks, specs_of, training_images
+from robustlab.training.perturbation import perturbed_loss
 
-Objective = Literal["plain", "pgd", "trades", "doa", "fast"]
-USUAL_ATTACK, TRADES_WEIGHT = "pgd:eps=8/255,steps=10", 6.0
+Objective = Literal["plain", "pgd", "trades", "mart", "doa", "fast", "gaussian", "cutout"]
+USUAL_ATTACK, TRADES_WEIGHT, FAST_NOISE = "pgd:eps=8/255,steps=10", 6.0, 2.0
 
 
 def occlusion_spec(size: int = 7) -> str:
@@ -25,15 +27,19 @@ def occlusion_spec(size: int = 7) -> str:
     return f"occlusion:size={size},search=gradient"
 
 
+OWN_ATTACKS = {"doa": occlusion_spec(), "gaussian": "certify-smoothing:sigma=0.25", "cutout": "certify-patch:size=7"}
+"""The objectives that are `pgd` with another default attack."""
+
+
 def attack_for(objective: Objective, attack: Attacks | None, trades_weight: float | None = None) -> Attacks | None:
     """The attack that `objective` trains on. Arguments that it would ignore are refused."""
     if objective not in get_args(Objective):
         raise unknown("objective", objective, get_args(Objective))
-    require(trades_weight is None or objective == "trades", f"the {objective} objective has no trades_weight")
+    require(trades_weight is None or objective in ("trades", "mart"), f"the {objective} objective has no trades_weight")
     if objective == "plain":
         require(attack is None, "the plain objective uses no attack; choose pgd or trades to train on one")
         return None
-    attack = (occlusion_spec() if objective == "doa" else USUAL_ATTACK) if attack is None else attack
+    attack = OWN_ATTACKS.get(objective, USUAL_ATTACK) if attack is None else attack
     balls = [spec.ball and spec.ball[0] for spec in specs_of(attack)]
     require(objective != "fast" or balls == ["linf"], "the fast objective needs one L-inf attack, for its eps")
     return attack
@@ -55,6 +61,7 @@ def adversarial_loss(
     smoothing: float = 0.0,
     trades_weight: float | None = None,
     strength: float = 1.0,
+    perturbation: float = 0.0,
 ) -> Tensor:
     """The mean loss of adversarial training on one batch, ready for `backward`.
 
@@ -67,12 +74,15 @@ def adversarial_loss(
         labels: One class number for each image.
         attack: Any SPEC, or a list of SPECs that share the batch. By default 10-step PGD at 8/255.
         objective: `pgd` is cross-entropy on the attacked images (Madry et al.), whatever the attack. `trades` is the
-            clean loss plus the divergence between clean and attacked outputs (Zhang et al.). `doa` is `pgd` with an
-            occlusion as its default attack (Wu et al.). `fast` takes one step from strong noise, with the attack's eps
-            (de Jorge et al.). `plain` makes no attack.
+            clean loss plus the divergence between clean and attacked outputs (Zhang et al.). `mart` weighs that
+            divergence by how unsure the model is on the clean image (Wang et al.). `fast` takes one step from strong
+            noise, with the attack's eps (de Jorge et al.). `doa` is `pgd` with an occlusion as its default attack (Wu
+            et al.); `gaussian` and `cutout` likewise have the noise of `certify-smoothing` and the masks of
+            `certify-patch`. `plain` makes no attack.
         smoothing: Label smoothing.
-        trades_weight: The weight of TRADES's divergence; 6 by default.
+        trades_weight: The weight of the divergence in TRADES and MART; 6 by default.
         strength: Multiplies the attack's eps, so that you can raise it gradually.
+        perturbation: Adversarial weight perturbation (Wu et al.) of this relative size, such as 0.005.
 
     Example:
         >>> def training_step(self, batch):
@@ -80,35 +90,53 @@ def adversarial_loss(
     """
     check_input(images, labels)
     attack = attack_for(objective, attack, trades_weight)
-    return batch_loss(model, images, labels, attack, objective, smoothing, trades_weight, strength)
+    return BatchLoss(attack, objective, smoothing, trades_weight, strength, perturbation)(model, images, labels)
 
 
-def batch_loss(
-    model: nn.Module,
-    images: Tensor,
-    labels: Tensor,
-    attack: Attacks | None,
-    objective: Objective,
-    smoothing: float,
-    trades_weight: float | None,
-    strength: float,
-) -> Tensor:
-    """`adversarial_loss` without its checks, which would make a GPU wait at every step."""
-    images, labels = as_float(images) if images.dtype == torch.uint8 else images, labels.long()
-    if attack is None:
-        return F.cross_entropy(model(images), labels, label_smoothing=smoothing)
-    inner = model.module if isinstance(model, DistributedDataParallel) else model  # the wrapper expects one pass a step
-    with frozen(inner), torch.enable_grad():
-        given = images.detach()
-        if objective == "fast":
-            eps = specs_of(attack)[0].options["eps"] * strength
-            attacked = single_step(inner, given, labels, eps, noise=2 * eps)
-        else:
-            clean = inner(given).float() if objective == "trades" else None
-            attacked = training_images(inner, given, labels, attack, strength, clean)
-    attacked = attacked.detach().to(images.dtype)
-    if objective != "trades":
-        return F.cross_entropy(model(attacked), labels, label_smoothing=smoothing)
-    clean, logits = model(torch.cat([images, attacked])).float().chunk(2)
-    weight = TRADES_WEIGHT if trades_weight is None else trades_weight
-    return F.cross_entropy(clean, labels, label_smoothing=smoothing) + weight * divergence(logits, labels, clean).mean()
+@dataclass(frozen=True)
+class BatchLoss:
+    """`adversarial_loss` without its checks, which would make a GPU wait at every step.
+
+    Attributes:
+        noise: For `fast`, the noise that its step starts from, as a multiple of eps.
+    """
+
+    attack: Attacks | None
+    objective: Objective
+    smoothing: float
+    trades_weight: float | None
+    strength: float
+    perturbation: float
+    noise: float | None = None
+
+    def __call__(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+        images, labels = as_float(images) if images.dtype == torch.uint8 else images, labels.long()
+        inner = model.module if isinstance(model, DistributedDataParallel) else model  # DDP expects one pass a step
+        attacked, callers = self._attacked(inner, images, labels), [inner, model] if self.perturbation else [model]
+        return perturbed_loss(inner, lambda: self._loss(callers.pop(0), images, attacked, labels), self.perturbation)
+
+    def _attacked(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
+        if self.attack is None:
+            return images
+        with frozen(model), torch.enable_grad():
+            given = images.detach()
+            if self.objective == "fast":
+                eps = specs_of(self.attack)[0].options["eps"] * self.strength
+                noise = FAST_NOISE if self.noise is None else self.noise
+                attacked = single_step(model, given, labels, eps, noise * eps)
+            else:
+                clean = model(given).float() if self.objective == "trades" else None
+                attacked = training_images(model, given, labels, self.attack, self.strength, clean)
+        return attacked.detach().to(images.dtype)
+
+    def _loss(self, model: nn.Module, images: Tensor, attacked: Tensor, labels: Tensor) -> Tensor:
+        if self.objective not in ("trades", "mart"):
+            return F.cross_entropy(model(attacked), labels, label_smoothing=self.smoothing)
+        clean, logits = model(torch.cat([images, attacked])).float().chunk(2)
+        weight = TRADES_WEIGHT if self.trades_weight is None else self.trades_weight
+        apart = weight * divergence(logits, labels, clean)
+        if self.objective == "trades":
+            return F.cross_entropy(clean, labels, label_smoothing=self.smoothing) + apart.mean()
+        rival, unsure = without(logits.softmax(1), labels).amax(1), 1 - score_of(clean.softmax(1), labels)
+        boosted = F.cross_entropy(logits, labels, label_smoothing=self.smoothing) - (1.0001 - rival).log().mean()
+        return boosted + (apart * unsure).mean()

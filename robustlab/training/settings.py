@@ -1,17 +1,17 @@
 """A recipe's settings for one stage, and the LightningModule arguments that they stand for."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from robustlab.data.split import Data
 from robustlab.models.layers import layers_of
 from robustlab.models.model import Model
 from robustlab.models.weights import load_start
 from robustlab.runtime.errors import require
-from robustlab.training.adversary import Adversary
+from robustlab.training.adversary import Adversary, specs_of
 from robustlab.training.augment import Augment
 from robustlab.training.module import Decay, Optimizer
-from robustlab.training.objectives import Objective, attack_for, occlusion_spec
+from robustlab.training.objectives import FAST_NOISE, OWN_ATTACKS, Objective, attack_for, occlusion_spec
 
 
 @dataclass
@@ -28,6 +28,13 @@ class Schedule:
         decay: `cosine` warms up for a fifth of the steps and then falls to zero. `tenfold` falls at `drops`.
         drops: Shares of the training, such as [0.3, 0.6], or epochs, such as [100, 105].
         balance: From 0, which takes each image once an epoch, to 1, which draws every class equally often.
+        average: Validate and keep a moving average of the weights with this decay, such as 0.995; 0 for none.
+        perturbation: Adversarial weight perturbation of this relative size, such as 0.005; 0 for none.
+        perturbation_from: The share of training after which that begins.
+        extra: Further training images: an .npz file with `image` and `label`, or a data set such as drawn-signs.
+        extra_share: Their share of each batch.
+        keep: The `last` epoch, or the `best` by robust validation accuracy. Without an attack it is the last.
+        validation: The SPEC that picks the best epoch; by default 10-step PGD at the training attack's eps.
     """
 
     epochs: int = 10
@@ -38,14 +45,25 @@ class Schedule:
     weight_decay: float = 0.05
     decay: Decay = "cosine"
     drops: list[float] = field(default_factory=list)
-    balance: float = 0.5
-    augment: Augment = field(default_factory=Augment)
+    balance: float = 0
+    augment: Augment = field(default_factory=lambda: Augment(warp=0, light=0))
+    average: float = 0
+    perturbation: float = 0
+    perturbation_from: float = 0
+    extra: str | None = None
+    extra_share: float = 0.5
+    keep: Literal["best", "last"] = "best"
+    validation: str | None = None
 
     def __post_init__(self) -> None:
         require(self.epochs >= 0 and (self.steps is None or self.steps >= 1), "epochs and steps must be at least 1")
         require(self.batch_size >= 2, "batch_size must be at least 2")
         require(self.rate > 0 and self.weight_decay >= 0, "rate must be positive, and weight_decay not negative")
         require(0 <= self.balance <= 1, "balance must be between 0 and 1")
+        for name in "average", "perturbation", "perturbation_from", "extra_share":
+            require(0 <= getattr(self, name) < 1, f"{name} must be at least 0 and below 1")
+        if self.validation:
+            specs_of(self.validation)
         require(min(self.drops, default=0) >= 0, "drops cannot be negative")
         if max(self.drops, default=0) > 1:
             require(self.decay == "tenfold", "drops take effect only with 'decay: tenfold'")
@@ -56,7 +74,7 @@ class Schedule:
         """The arguments that every one of our LightningModules takes."""
         length = self.epochs if max(self.drops, default=0) > 1 else 1
         drops = [drop / length for drop in self.drops if self.decay == "tenfold"]
-        names = "optimizer", "rate", "weight_decay", "decay", "augment"
+        names = "optimizer", "rate", "weight_decay", "decay", "augment", "perturbation", "perturbation_from"
         return {name: getattr(self, name) for name in names} | {"drops": drops}
 
 
@@ -65,11 +83,13 @@ class Training(Schedule):
     """A classifier's training.
 
     Args:
-        objective: plain; pgd (Madry et al.); trades (Zhang et al.); doa, on occlusions (Wu et al.); or fast, a single
-            noisy step (de Jorge et al.) that falls back on PGD when it begins to collapse.
-        attack: Any SPEC to train on, or a list that shares each batch, in place of the adversary's L-inf PGD.
+        objective: plain; pgd (Madry et al.); trades (Zhang et al.); mart (Wang et al.); doa, on occlusions (Wu et al.);
+            fast, a single noisy step (de Jorge et al.) that falls back on PGD when it begins to collapse; gaussian,
+            for certify-smoothing; or cutout, for certify-patch.
+        attack: Any SPEC to train on, or a list that shares each batch, in place of the adversary's PGD.
         smoothing: Label smoothing.
-        trades_weight: The weight of the robustness term in TRADES.
+        trades_weight: The weight of the robustness term in TRADES and MART.
+        noise: For fast, the noise that its step starts from, as a multiple of eps.
         occlusion: The side of DOA's square, in pixels.
     """
 
@@ -78,20 +98,22 @@ class Training(Schedule):
     attack: str | list[str] | None = None
     smoothing: float = 0.0
     trades_weight: float = 6.0
+    noise: float = FAST_NOISE
     occlusion: int = 7
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(0 <= self.smoothing < 1 and self.occlusion >= 1, "smoothing must be below 1, and occlusion at least 1")
-        attack_for(self.objective, self.attack)
+        attack_for(self.objective, self.arguments().get("attack", self.attack))
 
     def arguments(self) -> dict[str, Any]:
         """For `Classifier`, after its network."""
         arguments = self.optimisation() | {"objective": self.objective, "smoothing": self.smoothing}
         if self.objective != "plain":
-            usual = occlusion_spec(self.occlusion) if self.objective == "doa" else self.adversary.spec()
+            usual = (OWN_ATTACKS | {"doa": occlusion_spec(self.occlusion)}).get(self.objective, self.adversary.spec())
             arguments |= {"attack": self.attack or usual, "ramp": self.adversary.ramp}
-        return arguments | {"trades_weight": self.trades_weight if self.objective == "trades" else None}
+        arguments["noise"] = self.noise if self.objective == "fast" else None
+        return arguments | {"trades_weight": self.trades_weight if self.objective in ("trades", "mart") else None}
 
 
 @dataclass
@@ -99,8 +121,8 @@ class ClassifierSettings(Training):
     """A classifier and its training.
 
     Args:
-        network: compact, gtsrb-cnn, alexnet, vgg16, resnet18, resnet20, resnet50, wide-resnet, lenet, one such as
-            wrn-28-10 or preact-resnet18, a pretrained one such as timm:resnet18.a1_in1k, or your own.
+        network: compact, compact-resnet, gtsrb-cnn, alexnet, vgg16, resnet18, resnet20, resnet50, wide-resnet, lenet,
+            one such as wrn-28-10 or preact-resnet18, a pretrained one such as timm:resnet18.a1_in1k, or your own.
         width: Channels in its first layer, if not the architecture's usual number.
         mean: Subtracted inside the model; one value, or one for each channel.
         std: Divided out inside the model. If both are left as they are, a pretrained network brings its own.

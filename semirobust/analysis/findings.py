@@ -22,6 +22,11 @@ class Finding:
     information: dict[str, Information]
     gammas: Rows = field(default_factory=list)
 
+    @property
+    def best(self) -> dict[str, Any]:
+        """The trial that did best on validation images."""
+        return max(self.trials, key=lambda trial: trial["validation"])
+
     def rho(self) -> Information:
         """For each layer and estimator, the least over converged trials, with that trial's own shuffle baseline."""
         converged = [self.information[f"trial {n}"] for n, trial in enumerate(self.trials, 1) if trial["converged"]]
@@ -33,18 +38,19 @@ class Finding:
         return rho
 
 
-def _percent(value: float | None) -> float | None:
+def percent(value: float | None) -> float | None:
+    """A fraction in percent, to two places."""
     return None if value is None else round(100 * value, 2)
 
 
 def _summary(finding: Finding) -> dict[str, Any]:
     scores, converged = finding.scores, [trial["epochs"] for trial in finding.trials if trial["converged"]]
     names = {"Acc_adv": "normal", "Acc*": "robust", "Acc_sr": "joined", "Acc~": "tuned"}
-    row: dict[str, Any] = {"back": finding.depth, "Acc_norm": _percent(scores["normal"]["clean"])}
-    row |= {title: _percent(scores[name]["attacked"]) for title, name in names.items()}
-    row["Diff"] = _percent(scores["tuned"]["attacked"] - scores["robust"]["attacked"])
+    row: dict[str, Any] = {"back": finding.depth, "Acc_norm": percent(scores["normal"]["clean"])}
+    row |= {title: percent(scores[name]["attacked"]) for title, name in names.items()}
+    row["Diff"] = percent(scores["tuned"]["attacked"] - scores["robust"]["attacked"])
     if scores["tuned"]["white_box"] is not None:
-        row |= {f"white-box {title}": _percent(scores[names[title]]["white_box"]) for title in ("Acc*", "Acc~")}
+        row |= {f"white-box {title}": percent(scores[names[title]]["white_box"]) for title in ("Acc*", "Acc~")}
     row |= {
         "converged": f"{len(converged)}/{len(finding.trials)}",
         "epochs": float(mean(converged)) if converged else None,
@@ -53,17 +59,26 @@ def _summary(finding: Finding) -> dict[str, Any]:
 
 
 def panels(findings: list[Finding], stored: bool) -> dict[str, Rows]:
-    """The report's tables, by title. The first is the summary."""
+    """The tables in the paper's notation, by title."""
     tables: dict[str, Rows] = {
         "Subnetwork study on a stored attack (a transfer attack)" if stored else "Subnetwork study": [
             _summary(finding) for finding in findings
         ],
         "Models": [
-            {"back": finding.depth, "model": name, **{key: _percent(value) for key, value in score.items()}}
+            {
+                "back": finding.depth,
+                "model": name,
+                **{key: percent(score[key]) for key in ("clean", "attacked", "white_box")},
+            }
             for finding in findings
             for name, score in finding.scores.items()
         ],
-        "Trials": [{"back": f.depth, "trial": n, **trial} for f in findings for n, trial in enumerate(f.trials, 1)],
+        "Trials": [
+            {"back": finding.depth, "trial": number, "validation": percent(trial["validation"])}
+            | {key: trial[key] for key in ("converged", "epochs")}
+            for finding in findings
+            for number, trial in enumerate(finding.trials, 1)
+        ],
         "Rho by layer": [
             {"back": f.depth, "layer": layer, **figures} for f in findings for layer, figures in f.rho().items()
         ],
@@ -73,6 +88,10 @@ def panels(findings: list[Finding], stored: bool) -> dict[str, Rows]:
             for name, layers in finding.information.items()
             for layer, figures in layers.items()
         ],
-        "Gamma by layer": [{"back": finding.depth, **row} for finding in findings for row in finding.gammas],
+        "Gamma by layer": [
+            {"back": finding.depth, **row, "readout_accuracy": percent(row["readout_accuracy"])}
+            for finding in findings
+            for row in finding.gammas
+        ],
     }
     return {title: rows for title, rows in tables.items() if rows}

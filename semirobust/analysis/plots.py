@@ -1,19 +1,35 @@
-"""The study's three plots."""
+"""The study's plots."""
 
 from pathlib import Path
 
 from robustlab.report.pictures import saved_figure
-from semirobust.analysis.findings import Finding
+from semirobust.analysis.findings import Finding, Rows
 
+CURVES = ("robust", "robust model", "_--"), ("tuned", "tuned back", "o-"), ("joined", "normal back", "s:")
 ESTIMATORS = {"copula": "Gaussian copula", "edge": "EDGE"}
 
 
-def draw(findings: list[Finding], target: float, folder: Path, title: str) -> None:
+def _regained(times: Rows, folder: Path, title: str) -> None:
+    with saved_figure(folder / "robustness-regained-against-time.png", 1, title) as (axes,):
+        key = "share of the robust model's time" if times[0]["share of the robust model's time"] else "seconds"
+        for row in times:
+            axes.plot(row[key], row["regained"], "o", color="C0")
+            axes.annotate(f"back of {row['back']}", (row[key], row["regained"]), (5, -10), textcoords="offset points")
+        axes.axhline(100, color="grey", linestyle="--")
+        axes.margins(0.15)
+        axes.set(
+            xlabel=key + ", %" * (key != "seconds"), ylabel="% of the robust model's accuracy under attack", xlim=0
+        )
+
+
+def draw(findings: list[Finding], times: Rows, target: float, folder: Path, title: str) -> None:
     """`target` is the robust model's validation accuracy, from which each trial's Diff is taken."""
+    if times:
+        _regained(times, folder, title)
     findings = sorted(findings, key=lambda finding: finding.depth)
     depths = [finding.depth for finding in findings]
     with saved_figure(folder / "accuracy-against-the-size-of-the-back.png", 1, title) as (axes,):
-        for name, label, style in ("robust", "Acc*", "_--"), ("tuned", "Acc~", "o-"), ("joined", "Acc_sr", "s:"):
+        for name, label, style in CURVES:
             axes.plot(
                 depths, [100 * finding.scores[name]["attacked"] for finding in findings], style, label=label, ms=8
             )

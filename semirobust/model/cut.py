@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from torch import nn
+from torch import fx, nn
 
-from robustlab.models.layers import is_layer, modules_of
+from robustlab.models.layers import Listing, is_layer, modules_of
 from robustlab.models.model import Model
 from robustlab.models.outside import Outside
-from robustlab.runtime.errors import require, unknown
+from robustlab.runtime.errors import FOREIGN_FAULTS, UserError, require, unknown
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,35 @@ def cut_network(network: nn.Module, back: int | str) -> Cut:
         raise unknown("module", back, layers)
     cut = Cut(dict(modules[: names.index(back)]), dict(modules[names.index(back) :]))
     require(cut.layers, f"there is no layer to train from {back!r} onward")
+    early = {weight for module in cut.front.values() for weight in module.parameters(recurse=False)}
+    tied = [name for name, module in cut.back.items() if early.intersection(module.parameters(recurse=False))]
+    require(not tied, f"{', '.join(tied)} shares its weights with the front; cut before both or after both")
     return cut
+
+
+def block_edges(network: nn.Module) -> list[str]:
+    """The name of each block's first module, from the output back. A block starts where only one tensor flows on.
+
+    Example:
+        >>> module = semirobust.Subnetwork(model, semirobust.block_edges(model)[1])
+    """
+    network, tracer = network_of(network), Listing()
+    try:
+        nodes = list(tracer.trace(network).nodes)
+    except FOREIGN_FAULTS as error:
+        raise UserError(f"torch.fx cannot trace this network ({error}); name its blocks instead") from None
+    flowing: dict[fx.Node, int] = {}  # what depends on the images, with the place of its last use
+    for place, node in enumerate(nodes):
+        sources = [source for source in node.all_input_nodes if source in flowing]
+        flowing |= dict.fromkeys([*sources, *[node] * bool(sources or not place)], place)
+    places, names = {node: n for n, node in enumerate(nodes)}, {module: n for n, module in network.named_modules()}
+    order = list(modules_of(network).values())
+    edges: dict[int, str] = {}
+    for module, place in tracer.entries:
+        crossing = sum(places[node] < place <= last for node, last in flowing.items())
+        if crossing == 1 and any(map(is_layer, module.modules())) and any(map(is_layer, order[: order.index(module)])):
+            edges.setdefault(sum(map(is_layer, order[order.index(module) :])), f"network.{names[module]}")
+    return [edges[depth] for depth in sorted(edges)]
 
 
 def network_of(model: nn.Module) -> nn.Module:

@@ -12,10 +12,9 @@ normal:
   optimizer: muon
   rate: 0.003
   batch_size: 256
-  balance: 0
-  augment: &augment {warp: 0, light: 0, mirror: 0.5}
-robust: {epochs: 5, optimizer: muon, rate: 0.003, batch_size: 256, balance: 0, augment: *augment}
-trials: {count: 1, epochs: 2, optimizer: muon, rate: 0.002, batch_size: 256, balance: 0}
+  augment: &augment {mirror: 0.5}
+robust: {epochs: 5, optimizer: muon, rate: 0.003, batch_size: 256, augment: *augment}
+trials: {count: 1, epochs: 2, optimizer: muon, rate: 0.002, batch_size: 256}
 protocol:
   stored: pgd:eps=8/255,step=0.1,steps=10,random_start=false  # the supplement's has 100 steps
   attack: strong:eps=2.0928/255

@@ -1,39 +1,39 @@
-# The honest protocol at a CPU's budget: a compact network, single-step training attacks, three short trials.
+# The honest protocol at a CPU's budget: a shorter classifier/cifar10-fast, and one short trial for each back.
 study: semirobust
 data:
   name: cifar10
-backs: [3, 2]
+backs: [3]
+choose: validation
 normal:
-  network: compact
-  width: 48
+  network: compact-resnet
   mean: [0.4914, 0.4822, 0.4465]
   std: [0.2471, 0.2435, 0.2616]
-  epochs: 2
+  epochs: 1
   batch_size: 256
-  balance: 0
-  augment: &augment {warp: 0, light: 0, mirror: 0.5}
-robust:
-  objective: pgd
-  adversary: {eps: 10/255, steps: 1}
+  optimizer: muon
+  augment: {mirror: 0.5}
+robust: &adversarial
+  objective: fast
+  adversary: {eps: 9.5/255, steps: 3, ramp: 0}
+  noise: 1
+  smoothing: 0.1
   epochs: 20
   batch_size: 256
+  optimizer: muon
   weight_decay: 0.15
-  balance: 0
-  augment: *augment
+  keep: last
+  augment: {mirror: 0.5}
 trials:
-  objective: pgd
-  adversary: {eps: 10/255, steps: 1, ramp: 0}
-  count: 3
-  epochs: 3
-  batch_size: 256
-  weight_decay: 0.15
-  balance: 0
-  augment: *augment
+  <<: *adversarial
+  count: 1
+  epochs: 5
+  tolerance: 0
 protocol:
   limit: 2000
-  validation: pgd:eps=8/255,steps=10,loss=margin
+  validation: pgd:eps=8/255,steps=5,loss=margin
   validation_limit: 2000
-analysis: {rho: 2000, linear: 10000, gamma: 250, features: 2048}
+analysis: {rho: 1000, linear: 0, gamma: 0, features: 2048}
+trainer:
+  precision: auto
 evaluation:
-  attacks: ["strong:eps=8/255"]
-  limit: 2000
+  attacks: [clean]

@@ -56,7 +56,7 @@ def cells(table: int) -> list[Cell]:
 def _rows(cell: Cell, folder: Path, linear: bool, shown: tuple[int, ...]) -> list[dict[str, Any]]:
     rows, panels = [], checkpoint.read_file(folder / "model.ckpt")["record"]["panels"]
     made = read_yaml(folder / "config.yaml")["protocol"]["stored"]
-    for summary in next(iter(panels.values())):
+    for summary in next(rows for title, rows in panels.items() if title.startswith("Subnetwork study")):
         row: dict[str, Any] = {"network": cell.network, "data": cell.data, "attack": cell.attack}
         row |= {"eps": None if cell.attack == "C&W" else cell.eps}
         if made != cell.spec:  # a flag replaced the table's attack

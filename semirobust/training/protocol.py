@@ -1,14 +1,17 @@
 """How the study attacks: afresh against each model, or once against the normal model and then stored."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from robustlab.attacks.core.checks import is_right
 from robustlab.attacks.core.spec import parse
 from robustlab.data.images import as_float
 from robustlab.data.split import Data, Split
 from robustlab.evaluation.battery import entries_of
+from robustlab.evaluation.metrics import interval_of
 from robustlab.evaluation.passes import accuracy, attacked, outputs
 from robustlab.evaluation.runner import run_battery
 from robustlab.evaluation.settings import Settings
@@ -84,15 +87,23 @@ class AttackProtocol:
             return accuracy(model, self.val, self.run.device)
         return self._attack(model, self.val, self.settings.validation, self.settings.validation_limit)["robust"]
 
-    def score(self, name: str, model: nn.Module) -> dict[str, float | None]:
-        """Test accuracy: `clean`, `attacked`, and beside a stored attack's figure the `white_box` one."""
+    def score(self, name: str, model: nn.Module) -> dict[str, Any]:
+        """Test accuracy: `clean`, `attacked`, and beside a stored attack's figure the `white_box` one.
 
-        def measure() -> dict[str, float | None]:
-            direct = self._attack(model, self.clean.test, self.settings.attack, self.settings.limit)["robust"]
-            clean = accuracy(model, self.clean.test, self.run.device)
+        `counts` has the number of images and the 95% interval of each, and `reliable` is the direct attack's.
+        """
+
+        def measure() -> dict[str, Any]:
+            direct = self._attack(model, self.clean.test, self.settings.attack, self.settings.limit)
+            figures = {"clean": self._on_all(model, self.clean.test)}
+            figures["attacked"] = direct["robust"], direct["n"], direct["robust_interval"]
             if self.stored:
-                return {"clean": clean, "attacked": accuracy(model, self.test, self.run.device), "white_box": direct}
-            return {"clean": clean, "attacked": direct, "white_box": None}
+                figures |= {"white_box": figures["attacked"], "attacked": self._on_all(model, self.test)}
+            score: dict[str, Any] = {key: figures.get(key, [None])[0] for key in ("clean", "attacked", "white_box")}
+            return score | {
+                "counts": {key: rest for key, (_, *rest) in figures.items()},
+                "reliable": direct["reliable"],
+            }
 
         return self.run.keep(f"score-{name}", measure)
 
@@ -101,5 +112,9 @@ class AttackProtocol:
         data = data[data.sample(limit)]
         return data if self.stored else attacked(model, data, self.settings.validation, self.run.device)
 
-    def _attack(self, model: nn.Module, data: Split, spec: str, limit: int | None) -> dict[str, float]:
+    def _on_all(self, model: nn.Module, data: Split) -> tuple[float, int, list[float]]:
+        right = is_right(outputs(model, data, self.run.device), data.labels)
+        return int(right.sum()) / len(data), len(data), interval_of(right, self.clean.test.tracks)
+
+    def _attack(self, model: nn.Module, data: Split, spec: str, limit: int | None) -> dict[str, Any]:
         return run_battery(model.to(self.run.device), data, entries_of([spec]), Settings(limit=limit)).rows[0]

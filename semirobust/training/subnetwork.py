@@ -12,6 +12,7 @@ from robustlab.training.augment import Augment
 from robustlab.training.classifier import Classifier
 from robustlab.training.module import Decay, Optimizer
 from robustlab.training.objectives import Objective
+from robustlab.training.perturbation import perturbed_loss
 from semirobust.model.cut import Cut, cut_network, network_of
 from semirobust.model.front_cache import FrontCache
 
@@ -43,6 +44,9 @@ class Subnetwork(Classifier):
         ramp: float | None = None,
         smoothing: float = 0.0,
         trades_weight: float | None = None,
+        noise: float | None = None,
+        perturbation: float = 0.0,
+        perturbation_from: float = 0.0,
         optimizer: Optimizer = "adamw",
         rate: float = 0.006,
         weight_decay: float = 0.05,
@@ -58,6 +62,9 @@ class Subnetwork(Classifier):
             ramp=ramp,
             smoothing=smoothing,
             trades_weight=trades_weight,
+            noise=noise,
+            perturbation=perturbation,
+            perturbation_from=perturbation_from,
             optimizer=optimizer,
             rate=rate,
             weight_decay=weight_decay,
@@ -91,6 +98,11 @@ class Subnetwork(Classifier):
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         if not self.cache:
             return super().training_step(batch, batch_idx)
-        loss = F.cross_entropy(self.cache.logits(batch[0]), batch[1], label_smoothing=self.hparams["smoothing"])
+        logits, smoothing = self.cache.logits, self.hparams["smoothing"]
+        loss = perturbed_loss(
+            self.model,
+            lambda: F.cross_entropy(logits(batch[0]), batch[1], label_smoothing=smoothing),
+            self.perturbation,
+        )
         self.log("loss", loss, prog_bar=True)
         return loss

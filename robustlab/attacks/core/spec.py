@@ -36,7 +36,13 @@ class Spec:
     """For a targeted attack, the class to reach: its name or number, `next`, `random` or `least-likely`."""
 
     def __call__(self, victim: Victim, images: Tensor, labels: Tensor, seed: int, **changes: Any) -> Tensor:
+        require(not self.kind.certifies, f"{self.text!r} is a certificate, which makes no images; evaluate it instead")
         return _function(self.kind)(victim, images, labels, seed, **(self.options | changes))
+
+    @property
+    def certificate(self) -> Any:
+        """For a certificate, the instance of its class."""
+        return _function(self.kind)(**self.options)
 
     @property
     def threat_set(self) -> object:
@@ -48,7 +54,7 @@ class Spec:
 
 def _function(kind: Kind) -> Callable[..., Tensor]:
     module, name = kind.function.split(":")
-    return getattr(import_module(f"robustlab.attacks.{module}"), name)
+    return getattr(import_module(f"robustlab.{'certificates' if kind.certifies else 'attacks'}.{module}"), name)
 
 
 def parse(text: str) -> Spec:
@@ -110,7 +116,9 @@ def _ours(text: str, name: str, given: dict[str, str]) -> Spec:
         options[key] = _convert(key, value, known[key].annotation)
     for key, value in options.items():
         require(value is not inspect.Parameter.empty, f"it needs {key}=...")
-    if ATTACKS[name].minimal:
+    if ATTACKS[name].certifies:
+        _function(ATTACKS[name])(**options)
+    if ATTACKS[name].minimal or ATTACKS[name].certifies:
         return Spec(text, ATTACKS[name], options, None)
     bounded = "norm" in options and options["eps"] is not None
     require(bounded or options.get("norm") != "linf", "it needs eps=...")

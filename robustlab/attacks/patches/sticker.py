@@ -1,5 +1,6 @@
 """Stickers on a sign (Eykholt et al., 2018): the published pattern, or one optimised against the model at hand."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
@@ -32,6 +33,13 @@ def _published(images: Tensor) -> tuple[Tensor, Tensor]:
         layers[:, 0, top : bottom + 1, left : right + 1] = images.new_tensor([shade, 1]).view(2, 1, 1)
     pattern, mask = F.interpolate(layers, images.shape[2:], mode="nearest-exact")
     return pattern, mask > 0
+
+
+def sticker_area(shape: Sequence[int], mask: Path | None = None) -> Tensor:
+    """Where stickers go on an image of that (height, width): where `mask` is light, or else the published outline."""
+    if mask is None:
+        return _published(torch.empty(0, 0, *shape))[1][0]
+    return F.interpolate(read_mask(mask)[None, None].float(), tuple(shape), mode="nearest-exact")[0, 0] > 0
 
 
 def sticker(victim: Victim, images: Tensor, labels: Tensor, seed: int) -> Tensor:
@@ -69,9 +77,7 @@ def optimised_sticker(
     jitter: float = 0.05,
 ) -> Tensor:
     """One pattern for all the images, inside `mask`; by default inside the published stickers' outline."""
-    area = _published(images)[1]
-    if mask is not None:
-        area = F.interpolate(read_mask(mask)[None, None].to(images), images.shape[2:], mode="nearest-exact")[0] > 0
+    area = sticker_area(images.shape[2:], mask).to(images.device)
     random = torch.Generator().manual_seed(seed)
     fitted = torch.randperm(len(images), generator=random)[:MOST_IMAGES]
     start = torch.rand(1, *images.shape[1:], generator=random).to(images.device)

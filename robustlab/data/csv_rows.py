@@ -1,7 +1,6 @@
-"""Annotation CSVs, as published or as a spreadsheet saved them again, and the files that they name."""
+"""CSV files, as published or as a spreadsheet saved them again."""
 
 import csv
-import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -12,7 +11,6 @@ from pathlib import Path
 from robustlab.runtime.errors import UserError, require
 
 MAX_BYTES = 64 << 20
-_SEPARATORS = re.compile(r"[/\\]+")
 
 
 @cache
@@ -40,6 +38,14 @@ class Row:
             raise UserError(f"{self.path}, line {self.line}: no value for {column}")
         return value
 
+    def get(self, column: str) -> str | None:
+        """The cell, or None if the file or this line has no such column."""
+        return self.cells.get(_key(column))
+
+    def other_columns(self, *columns: str) -> list[str]:
+        """The file's further columns that have a name."""
+        return sorted(self.cells.keys() - {"", *map(_key, columns)})
+
     def says(self, column: str, word: str) -> bool:
         """Whether the cell is `word`, apart from case and punctuation."""
         return _key(self.text(column)) == _key(word)
@@ -54,8 +60,11 @@ class Row:
         return tuple(numbers)
 
 
-def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
-    """The rows below the first line that names all `columns`, under whichever separator makes it do so."""
+def read_rows(path: Path, columns: Sequence[str], unique: bool = False) -> Iterator[Row]:
+    """The rows below the first line that names all `columns`, under whichever separator makes it do so.
+
+    Those names may not be repeated, and with `unique` nor may any other.
+    """
     require(path.stat().st_size <= MAX_BYTES, f"{path}: an annotation file may be at most 64 MiB")
     lines = path.read_text("utf-8-sig", "replace").split("\n")
     wanted = set(map(_key, columns))
@@ -64,7 +73,10 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
             for separator in ";,\t|":
                 header = [_key(cell) for cell in next(csv.reader([line], delimiter=separator), [])]
                 if wanted <= set(header):
-                    require(all(header.count(name) == 1 for name in wanted), f"{path}: a column's name is repeated")
+                    require(
+                        all(header.count(name) == 1 for name in (header if unique else wanted) if name),
+                        f"{path}: a column's name is repeated",
+                    )
                     reader = csv.reader(lines[first + 1 :], delimiter=separator, skipinitialspace=True)
                     for cells in reader:
                         if "".join(cells).strip():
@@ -73,44 +85,3 @@ def read_rows(path: Path, columns: Sequence[str]) -> Iterator[Row]:
     except csv.Error as error:
         raise UserError(f"{path}: {error}") from None
     raise UserError(f"{path}: no line names the columns {', '.join(columns)}; is it a UTF-8 CSV of this data set?")
-
-
-class Finder:
-    """Finds files below a folder whatever their letter case, and wherever the CSV's author kept that folder."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._listings: dict[str, dict[str, str]] = {}
-
-    def _find(self, parts: Sequence[str]) -> str | None:
-        """As text, since making a Path for each of a data set's files takes longer than all the rest."""
-        found = str(self.folder)
-        for part in parts:
-            if found not in self._listings:
-                names = sorted(os.listdir(found)) if os.path.isdir(found) else []
-                self._listings[found] = {name.lower(): name for name in names} | {name: name for name in names}
-            if not (name := self._listings[found].get(part) or self._listings[found].get(part.lower())):
-                return None
-            found += os.sep + name
-        return found
-
-    def get(self, *parts: str) -> Path | None:
-        """The path with those parts below the folder, if it exists."""
-        return Path(found) if (found := self._find(parts)) else None
-
-    def image(self, row: Row, column: str) -> str:
-        """The file that a row names in `column`."""
-        parts = _SEPARATORS.split(row.text(column))
-        for start in range(len(parts)):
-            if path := self._find(parts[start:]):
-                return path
-        raise UserError(f"{row.path}, line {row.line}: {row.text(column)} is not in {self.folder}")
-
-
-def nearby(root: Path, what: str) -> Iterator[Finder]:
-    """`root`, and then the folders up to two levels down, where archives tend to unpack."""
-    require(root.is_dir(), f"{root}: no such folder for {what}")
-    for pattern in (None, "*/", "*/*/"):
-        for folder in sorted(root.glob(pattern)) if pattern else [root]:
-            if not folder.name.startswith((".", "__MACOSX")) or folder == root:
-                yield Finder(folder)

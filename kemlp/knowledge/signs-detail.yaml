@@ -1,0 +1,67 @@
+# The rules of signs-robust.yaml, and for each sign one on its edges and one on its colours, which fog hardly changes.
+
+permissive:  # seeing this implies the class
+  - {view: border, sees: octagon, class: Stop}
+  - {view: border, sees: diamond, class: Priority road}
+  - {view: border, sees: inverted triangle, class: Yield}
+  - {view: border, sees: triangle, class: Construction}
+  - {view: content, sees: arrow right-down, class: Keep right}
+  - {view: content, sees: arrow left-ahead, class: Turn left ahead}
+  - {view: border, sees: red disc, class: Do not enter}
+  - {view: content, sees: blank circle, class: No vehicles}
+  - {view: content, sees: digits 50, class: Speed limit 50}
+  - {view: border, sees: grey disc, class: End of limits}
+  - {view: content, sees: digits 20, class: Speed limit 20}
+  - {view: content, sees: digits 120, class: Speed limit 120}
+  - {view: content, sees: word STOP, class: Stop}
+  - {view: content, sees: yellow square, class: Priority road}
+  - {view: content, sees: blank triangle, class: Yield}
+  - {view: content, sees: worker, class: Construction}
+  - {view: content, sees: white bar, class: Do not enter}
+  - {view: content, sees: diagonal stripes, class: End of limits}
+  - {view: centre, sees: arrow right-down, class: Keep right}
+  - {view: centre, sees: arrow left-ahead, class: Turn left ahead}
+  - {view: centre, sees: blank circle, class: No vehicles}
+  - {view: centre, sees: digits 50, class: Speed limit 50}
+  - {view: centre, sees: digits 20, class: Speed limit 20}
+  - {view: centre, sees: digits 120, class: Speed limit 120}
+  - {view: centre, sees: word STOP, class: Stop}
+  - {view: centre, sees: yellow square, class: Priority road}
+  - {view: centre, sees: blank triangle, class: Yield}
+  - {view: centre, sees: worker, class: Construction}
+  - {view: centre, sees: white bar, class: Do not enter}
+  - {view: centre, sees: diagonal stripes, class: End of limits}
+  - {view: detail, sees: octagon round STOP, class: Stop}
+  - {view: detail, sees: nested diamonds, class: Priority road}
+  - {view: detail, sees: inverted triangle, class: Yield}
+  - {view: detail, sees: triangle round a worker, class: Construction}
+  - {view: detail, sees: arrow right-down, class: Keep right}
+  - {view: detail, sees: arrow left-ahead, class: Turn left ahead}
+  - {view: detail, sees: disc with a bar, class: Do not enter}
+  - {view: detail, sees: empty ring, class: No vehicles}
+  - {view: detail, sees: ring round 50, class: Speed limit 50}
+  - {view: detail, sees: diagonal stripes, class: End of limits}
+  - {view: detail, sees: ring round 20, class: Speed limit 20}
+  - {view: detail, sees: ring round 120, class: Speed limit 120}
+  - {view: hue, sees: red octagon, class: Stop}
+  - {view: hue, sees: yellow diamond, class: Priority road}
+  - {view: hue, sees: red inverted triangle, class: Yield}
+  - {view: hue, sees: red triangle, class: Construction}
+  - {view: hue, sees: blue round a falling arrow, class: Keep right}
+  - {view: hue, sees: blue round a bent arrow, class: Turn left ahead}
+  - {view: hue, sees: red with a white bar, class: Do not enter}
+  - {view: hue, sees: red ring round white, class: No vehicles}
+  - {view: hue, sees: red ring round a dark 50, class: Speed limit 50}
+  - {view: hue, sees: colourless disc, class: End of limits}
+  - {view: hue, sees: red ring round a dark 20, class: Speed limit 20}
+  - {view: hue, sees: red ring round a dark 120, class: Speed limit 120}
+
+preventative:  # the class implies seeing this
+  - {view: border, sees: octagon, class: Stop}
+  - {view: border, sees: diamond, class: Priority road}
+  - {view: border, sees: inverted triangle, class: Yield}
+  - {view: border, sees: triangle, class: Construction}
+  - {view: border, sees: blue disc, classes: [Keep right, Turn left ahead]}
+  - {view: border, sees: red disc, class: Do not enter}
+  - {view: border, sees: red ring, classes: [No vehicles, Speed limit 50, Speed limit 20, Speed limit 120]}
+  - {view: border, sees: grey disc, class: End of limits}

@@ -1,0 +1,1 @@
+"""The recipes named `classifier/...`, which train one network."""

@@ -1,0 +1,22 @@
+# A robust front on new data. --front names the trained model, such as a run of classifier/cifar10-fast.
+study: semirobust-transfer
+data:
+  name: cifar100
+back: 3
+main:
+  objective: fast
+  adversary: {eps: 9/255, steps: 3, ramp: 0}
+  noise: 1
+  smoothing: 0.1
+  epochs: 4
+  batch_size: 256
+  optimizer: muon
+  rate: 0.006
+  weight_decay: 0.15
+  validation: pgd:eps=8/255,steps=5,loss=margin
+  augment: {mirror: 0.5}
+trainer:
+  precision: auto
+evaluation:
+  attacks: [clean, "strong:eps=8/255"]
+  limit: 2000
