@@ -132,7 +132,11 @@ class KemlpStudy(ClassifierStudy):
         """Sensors that were trained on other images might have seen this run's validation or test images."""
         source = checkpoint.read(name := str(self.sensors.reuse))
         require(isinstance(source.model, Pipeline), f"{name} is not a KEMLP pipeline, so it has no sensors to reuse")
-        differing = [key for key in ("rules", "sensors") if source.model.config[key] != pipeline.config[key]]
+        theirs, ours = (  # abstention plays no part in training
+            {"rules": each.config["rules"], "sensors": each.config["sensors"] | {"abstain": None}}
+            for each in (source.model, pipeline)
+        )
+        differing = [key for key in ours if theirs[key] != ours[key]]
         require(not differing, f"cannot reuse the sensors of {name}: it has other {' and '.join(differing)} settings")
         same = source.record.get("trained_on") == data.train.digest()
         require(same, f"cannot reuse the sensors of {name}: they were trained on other images")

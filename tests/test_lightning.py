@@ -237,14 +237,16 @@ def two_ranks_or_one(devices, folder):
     """Deterministic adversarial training of a network without batch norm, by our module and by a user's own step."""
     pl.seed_everything(0)
     data, attack = datamodules.DrawnSigns(96, 25, 12, batch_size=24), "pgd:eps=0.2,norm=l2,steps=2,random_start=false"
-    module = robustlab.Classifier("lenet", "pgd", attack, width=4, optimizer="sgd", rate=0.01, ramp=0)
+    module = robustlab.Classifier(
+        "lenet", "pgd", attack, width=4, optimizer="sgd", rate=0.01, ramp=0, perturbation=0.02
+    )
     options = {"devices": devices, "strategy": "ddp" if devices > 1 else "auto"}
-    trainer = fit(module, data, epochs=2, **options)
+    trainer = fit(module, data, epochs=2, callbacks=[robustlab.WeightAveraging(0.9)], **options)
     wrapped = (
         nn.parallel.DistributedDataParallel(copy.deepcopy(module.model)) if devices > 1 else copy.deepcopy(module.model)
     )
     for images, labels in data.train_dataloader():
-        robustlab.adversarial_loss(wrapped, images, labels, attack).backward()
+        robustlab.adversarial_loss(wrapped, images, labels, attack, perturbation=0.02).backward()
     gathered = ranks.gather_rows(torch.full((trainer.global_rank + 1, 2), trainer.global_rank == 0))
     if trainer.is_global_zero:
         gradients = [weight.grad for weight in wrapped.parameters()]

@@ -67,7 +67,7 @@ def test_each_view_trains_on_its_own_attack(model, signs, monkeypatch):
 
 
 def test_no_rule_falls_below_the_least_weight(run, signs):
-    module = kemlp.GraphTraining(robustlab.load(run), least=1.5, l2=0.1)
+    module = kemlp.GraphTraining(robustlab.load(run), least={"border": 1.5, "content": 1.5}, l2=0.1)
     module.fit_exactly(signs.val)
     assert module.model.graph.rule_weights.min() == 1.5
 

@@ -195,7 +195,16 @@ def wandb_records(folder):
 
 
 def test_two_processes_train_log_once_and_agree_with_one(tmp_path):
-    done = script("train.py", *TINY, "--trainer.devices=2", f"--out={tmp_path}", WANDB_MODE="online")
+    attacks = '--evaluation.attacks=["pgd:eps=8/255,steps=3","certify-smoothing:sigma=0.03,eps=0.02,samples=50"]'
+    done = script(
+        "train.py",
+        *TINY,
+        attacks,
+        "--sensors.average=0.5",
+        "--trainer.devices=2",
+        f"--out={tmp_path}",
+        WANDB_MODE="online",
+    )
     assert done.stdout.count("Accuracy in %") == 1 and "logging offline" in done.stderr
     cli.main(["evaluate", str(tmp_path), "--batch_size=4", "--trainer.accelerator=cpu"])
     assert rows(tmp_path / "evaluations/again-1") == rows(tmp_path) and rows(tmp_path)[0]["n"] == 25

@@ -1,5 +1,7 @@
 """The factor graph: class scores from the main model's vote and the sensors' signals, and the fit of its weights."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -72,7 +74,14 @@ class FactorGraph(nn.Module):
         return self.risk(votes, signals, labels, beta) + l2 * torch.cat(list(self.parameters())).square().sum()
 
     def fit(
-        self, votes: Tensor, signals: Tensor, labels: Tensor, beta: float, l2: float, bias: bool, least: float = 0
+        self,
+        votes: Tensor,
+        signals: Tensor,
+        labels: Tensor,
+        beta: float,
+        l2: float,
+        bias: bool,
+        least: Sequence[float] = (),
     ) -> None:
         """Solve the convex problem by L-BFGS. The main model's weight stays non-negative, and each rule's `least`."""
         from scipy.optimize import minimize  # slow to import, and only training needs it
@@ -88,7 +97,7 @@ class FactorGraph(nn.Module):
                 loss = self.penalised_risk(votes, signals, labels, beta, l2)
             return loss.item(), torch.cat(torch.autograd.grad(loss, weights)).numpy()
 
-        bounds = [(0.0, MOST_WEIGHT), *[(least, MOST_WEIGHT)] * len(self.rule_weights)]
+        bounds = [(0.0, MOST_WEIGHT), *((low, MOST_WEIGHT) for low in least or [0] * len(self.rule_weights))]
         bounds += [(-MOST_WEIGHT, MOST_WEIGHT)] * (len(self.bias) * bias)
         objective(minimize(objective, np.ones(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds).x)
         self.to(device, torch.float32)

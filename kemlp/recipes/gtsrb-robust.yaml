@@ -6,8 +6,8 @@ sensors:
   view_attacks:
     detail: relative-pgd:eps=0.6,steps=1
     hue: relative-pgd:eps=0.6,steps=1
-  abstain: {border: 5/255, content: 5/255, centre: 5/255}
+  abstain: {border: 3/255, content: 3/255, centre: 3/255}
 graph:
-  least: 2
+  least: {border: 2, content: 2, centre: 2, detail: 2.5, hue: 4.5}
 trainer:
   precision: auto

@@ -14,10 +14,17 @@ from robustlab.attacks.core.guard import frozen, isolated
 from robustlab.data.split import Split
 from robustlab.evaluation.passes import in_batches
 from robustlab.models.checkpoint import describe
+from robustlab.runtime import registry
 from robustlab.runtime.errors import require
 from robustlab.runtime.text import number
 from robustlab.training.adversary import Adversary, Attacks, specs_of, training_images
 from robustlab.training.module import Decay, TrainingModule
+
+
+def _check_least(least: Mapping[str, float]) -> None:
+    for view, weight in least.items():
+        registry.resolve("views", view)
+        require(0 <= weight <= MOST_WEIGHT, f"a rule's least weight must be from 0 to {MOST_WEIGHT}")
 
 
 @dataclass
@@ -30,7 +37,7 @@ class GraphSettings:
         l2: The penalty on squared weights.
         bias: Fit a bias for each class.
         eps: Also fit on the validation images attacked at this L-inf radius, such as 8/255.
-        least: The least weight of a rule. Sensors that these images do not need may be the ones that others do.
+        least: By view, the least weight of its rules. A sensor that these images do not need may be what others do.
         fit: If false, the main model and every rule weigh 1.
         sweep: Further values of beta. Each gets a graph, and a row under the threats that are not adaptive.
     """
@@ -40,13 +47,14 @@ class GraphSettings:
     l2: float = 1e-4
     bias: bool = False
     eps: float | str = 0
-    least: float = 0
+    least: dict[str, float] = field(default_factory=dict)
     fit: bool = True
     sweep: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         require(all(0 <= beta <= 1 for beta in (self.beta, *self.sweep)), "a graph's beta must be between 0 and 1")
-        require(self.l2 >= 0 and 0 <= self.least < MOST_WEIGHT, "graph.l2 and least cannot be negative, nor least 50")
+        require(self.l2 >= 0, "graph.l2 cannot be negative")
+        _check_least(self.least)
         Adversary(self.eps)
 
     def arguments(self) -> dict[str, Any]:
@@ -72,7 +80,7 @@ class GraphTraining(TrainingModule):
         beta: The share of the main model's votes that the fit replaces by a random class.
         l2: The penalty on squared weights.
         bias: Fit a bias for each class.
-        least: The least weight of a rule.
+        least: By view, the least weight of its rules.
         rate: Adam's highest learning rate, in a Trainer.
         decay: `cosine` or `constant`, in a Trainer.
 
@@ -91,17 +99,19 @@ class GraphTraining(TrainingModule):
         beta: float = 0.8,
         l2: float = 1e-4,
         bias: bool = False,
-        least: float = 0,
+        least: Mapping[str, float] | None = None,
         rate: float = 0.2,
         decay: Decay = "cosine",
     ) -> None:
         model = pipeline_in(pipeline)
         require(0 <= beta <= 1 and l2 >= 0, "beta must be between 0 and 1, and l2 cannot be negative")
+        _check_least(least := dict(least or {}))
         own = {"pipeline": describe(model), "attack": attack and [spec.text for spec in specs_of(attack)]}
         super().__init__(
             own | {"beta": beta, "l2": l2, "bias": bias, "least": least}, "adamw", rate, 0, decay, (), None
         )
-        self.model = model
+        self.model, sensors = model, model.rules.sensors
+        self.least = [least.get(sensors[index].view, 0.0) for index, _ in model.rules.pairs]
 
     def graphs(self) -> list[tuple[FactorGraph, float]]:
         """The pipeline's own graph and those of its sweep, each with its beta."""
@@ -125,14 +135,14 @@ class GraphTraining(TrainingModule):
         super().optimizer_step(*args, **kwargs)
         for graph, _ in self.graphs():
             graph.main_weight.data.clamp_(0, MOST_WEIGHT)
-            graph.rule_weights.data.clamp_(self.hparams["least"], MOST_WEIGHT)
+            graph.rule_weights.data.clamp_min_(graph.rule_weights.new_tensor(self.least)).clamp_max_(MOST_WEIGHT)
 
     def fit_exactly(self, images: Split) -> None:
         """Solve the convex problem on all of `images` by L-BFGS, and record the sensors' rates on them."""
         votes, signals = self.measure_sensors(images)
         labels = images.labels.repeat(len(votes) // len(images))
         for graph, beta in self.graphs():
-            graph.fit(votes, signals, labels, beta, *(self.hparams[name] for name in ("l2", "bias", "least")))
+            graph.fit(votes, signals, labels, beta, self.hparams["l2"], self.hparams["bias"], self.least)
 
     def measure_sensors(self, images: Split) -> tuple[Tensor, Tensor]:
         """Record each sensor's rates in the pipeline. Returns the votes and signals: clean, and then any attacked."""

@@ -181,7 +181,7 @@ class Scorer:
     def _examples(self, clean: Tensor, labels: Tensor, attacked: Tensor) -> tuple[list[Tensor], list[list[int]]]:
         """For the gallery: a pipeline's views of the attacked images, and each image's label and two answers."""
         attacked, pipeline = spread(attacked).to(self.device), self.whole.pipeline
-        answers = [self.whole.model(images).argmax(1) for images in (clean, attacked)]
+        answers = self.whole.model(torch.cat([clean, attacked])).argmax(1).chunk(2)
         views = pipeline.views(attacked.to(self.whole.model.dtype)) if pipeline else []
         return [view.float().cpu() for view in views], torch.stack([labels, *answers], 1).tolist()
 

@@ -57,6 +57,9 @@ class Plan:
     def config(self) -> dict[str, Any]:
         """The content of `config.yaml`: a recipe that repeats the run, beside its copies of the study's files."""
         config = {"study": self.kind, "seed": self.seed, "data": self.data, **asdict(self.study)}  # type: ignore[call-overload]
+        for name, stage in vars(self.study).items():
+            if hasattr(stage, "adversary"):
+                config[name]["adversary"]["eps"] = stage.adversary.radius
         config |= {key: f"{key}.yaml" for key in self.study.files()}
         return config | {section: asdict(getattr(self, section)) for section in SECTIONS}
 

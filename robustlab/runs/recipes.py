@@ -50,7 +50,8 @@ def _upgraded(recipe: dict[str, Any]) -> dict[str, Any]:
     """A run's `config.yaml` lists every field. One from before there was a choice of epoch meant the last."""
     if {"study", "seed", "trainer", "wandb"} <= recipe.keys() and "extends" not in recipe:
         for stage in recipe.values():
-            if isinstance(stage, dict) and {"epochs", "balance", "augment"} <= stage.keys():
+            is_stage = isinstance(stage, dict) and {"epochs", "balance", "augment"} <= stage.keys()
+            if is_stage and stage.get("objective", stage.get("name")) != "plain":
                 stage.setdefault("keep", "last")
     return recipe
 

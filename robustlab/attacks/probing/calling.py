@@ -43,17 +43,20 @@ class Caller(nn.Module):
         self.model, self.training = model, False
         self.least, self.is_probability = 2, False
         with torch.no_grad():
-            self._find_input(images)
-            self.part = self._find_part(images, labels)
+            outputs = self._find_input(images)
+            self.part = self._find_part(outputs[0], labels)
+            scores = self._rows(images, outputs).clone()  # the model may write its next output to the same memory
             self.is_probability = self._returns_one_probability(images)
-            self.logits = self(images)
+            self.logits = self._as_logits(scores)
             """On the images that it was tried on."""
             check_logits(self.logits, labels)
             self.takes_one = self._takes_one(images)
             self.least = 1 if self.takes_one else 2
 
     def forward(self, images: Tensor) -> Tensor:
-        scores = self._rows(images, self.part)
+        return self._as_logits(self._rows(images, self._outputs(images)))
+
+    def _as_logits(self, scores: Tensor) -> Tensor:
         if scores.shape[1] > 1:
             return scores
         return torch.cat([1 - scores if self.is_probability else torch.zeros_like(scores), scores], 1)
@@ -67,29 +70,27 @@ class Caller(nn.Module):
         batches = [images] if len(images) == size else images.split(size)
         return [_parts(self.model(batch.to(self.dtype, copy=True))) for batch in batches]
 
-    def _rows(self, images: Tensor, part: Any) -> Tensor:
-        parts = [torch.as_tensor(output[part], device=images.device) for output in self._outputs(images)]
+    def _rows(self, images: Tensor, outputs: list[dict[Any, Any]]) -> Tensor:
+        parts = [torch.as_tensor(output[self.part], device=images.device) for output in outputs]
         rows = parts[0] if len(parts) == 1 else torch.cat(parts)
         rows = rows if rows.ndim == 2 else rows.reshape(len(parts) * self._given, -1)
         return (rows if len(rows) == len(images) else rows[: len(images)]).float()
 
-    def _find_input(self, images: Tensor) -> None:
-        """If nothing works, the model's own error on plain float32 images is raised."""
+    def _find_input(self, images: Tensor) -> list[dict[Any, Any]]:
+        """Returns the model's outputs. If nothing works, its own error on plain float32 images is raised."""
         types = (weight.dtype for weight in self.model.parameters() if weight.is_floating_point())
         dtypes = dict.fromkeys([torch.float32, *types, torch.float16, torch.bfloat16, torch.float64])
         errors = []
         for self.size, self.dtype in product(dict.fromkeys([None, _exported_batch_size(self.model)]), dtypes):  # noqa: B020
             try:
-                self._first = self._outputs(images)[0]
-                return
+                return self._outputs(images)
             except FOREIGN_FAULTS as error:
                 errors.append(error)
         raise errors[0]
 
-    def _find_part(self, images: Tensor, labels: Tensor) -> Any:
+    def _find_part(self, first: dict[Any, Any], labels: Tensor) -> Any:
         """Among several outputs, the logits are the one that best predicts the labels, and else the narrowest."""
-        first, found = self._first, {}
-        del self._first
+        found = {}
         for key, value in first.items():
             shape = tuple(getattr(value, "shape", ()))
             if shape[:1] == (self._given,) and set(shape[2:]) <= {1}:
@@ -110,7 +111,7 @@ class Caller(nn.Module):
             return False
         noise = torch.rand(images.shape, generator=torch.Generator().manual_seed(0)).round().to(images)
         trials = images, 1 - images, noise, 1 - noise, images * 0, images * 0 + 1
-        values = torch.cat([self._rows(trial, self.part) for trial in trials])
+        values = torch.cat([self._rows(trial, self._outputs(trial)) for trial in trials])
         return bool(((values >= 0) & (values <= 1)).all())
 
     def _takes_one(self, images: Tensor) -> bool:

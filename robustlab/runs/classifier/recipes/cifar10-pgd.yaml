@@ -1,5 +1,6 @@
 # PGD training as in Rice, Wong and Kolter (2020). For a GPU.
-# Published for PreActResNet-18 without extra data: 53.2% under 10-step PGD at the best epoch.
+# Published with --main.network wrn-34-20, without extra data: 85.34% clean and 53.42% under AutoAttack.
+# ResNet-18 reaches about 48.7%.
 # Switch with --data.name cifar100, --main.adversary.norm l2 or --main.network wrn-34-10.
 study: classifier
 data:
