@@ -112,7 +112,7 @@ def test_every_recipe_trains_what_it_says_when_shortened(recipe, tmp_path, monke
         flags += ["--main.width=2"]
     elif recipe.startswith("kemlp"):
         flags += ["--main.network=compact", "--sensors.network=compact"] * recipe.endswith("imagenette")
-        flags += ["--main.width=2", *["--sensors.width=2"] * (not recipe.endswith(("pgd", "rival")))]
+        flags += ["--main.width=2", *["--sensors.width=2"] * (not recipe.endswith(("pgd", "rival", "masked")))]
         flags += ["--rules=signs-robust"] * recipe.endswith(
             ("43", "cifar10", "imagenette")
         )  # their own name other classes

@@ -14,8 +14,8 @@ from robustlab.attacks.core.victim import ROUNDING
 from robustlab.certificates.patch import Patch
 from robustlab.models.pipeline import Surrogate
 
-MOST_VALUES = 1 << 24
-"""Proofs are made for as many images at once as keep their tables to this size."""
+MOST_VALUES = {"cpu": 1 << 21, "cuda": 1 << 26}
+"""Proofs are made for as many images at once as keep pixels times classes to this; on a CPU, within its cache."""
 
 
 class CertifiedPipeline(Pipeline):
@@ -52,7 +52,7 @@ class CertifiedPipeline(Pipeline):
 
     def within_reach(self, images: Tensor, labels: Tensor, patch: Patch) -> tuple[Tensor, Tensor]:
         """The logits, and as images x classes whether the patch might bring each other class level with the label."""
-        size = max(MOST_VALUES // (images[0].numel() * len(self.class_names)), 1)
+        size = max(MOST_VALUES["cuda" if images.is_cuda else "cpu"] // (images[0].numel() * len(self.class_names)), 1)
         parts = zip(images.split(size), labels.split(size), strict=True)
         found = [self._within_reach(self._read(part), classes, patch) for part, classes in parts]
         return torch.cat([scores for scores, _ in found]), torch.cat([rivals for _, rivals in found])

@@ -22,7 +22,7 @@ sensors:
   augment: *augment
 graph:
   main_weight: 0
-  rarity: 0.3
+  rarity: 0.6
 trainer:
   precision: auto
 evaluation:

@@ -15,3 +15,4 @@ trainer:
   precision: auto
 evaluation:
   attacks: [clean, "certify-patch:size=5", "certify-patch:size=7"]
+  limit: 1000

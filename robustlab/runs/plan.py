@@ -1,9 +1,9 @@
 """From a recipe, and any changes to it, to everything that a training run needs to know."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, is_dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
 from jsonargparse import Namespace
 
@@ -76,6 +76,9 @@ class PlanParser(Parser):
         data = self.fields.setdefault("data", {})
         require(isinstance(data, dict), "in a recipe, 'data:' holds 'name:' and that set's options")
         self.study = registry.resolve("studies", self.kind)
+        for name, hint in get_type_hints(self.study).items():
+            is_section = isinstance(self.fields.get(name), dict | None) or not is_dataclass(hint)
+            require(is_section, f"in a recipe, '{name}:' holds 'key: value' lines")
         self.add_argument("--seed", type=int, default=0, help="For training.")
         self.add_data(data.get("name"))
         self.add_class_arguments(self.study, instantiate=False)
