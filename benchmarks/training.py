@@ -21,7 +21,7 @@ from robustlab.training.classifier import Classifier
 from robustlab.training.module import TrainingModule
 from robustlab.training.settings import ClassifierSettings, Schedule
 
-PLAN = ClassifierSettings(contrast=True, epochs=1)
+PLAN = ClassifierSettings(contrast=True, epochs=1, balance=0.5, augment=Augment())
 QUICKEST = replace(PLAN, epochs=6, objective="pgd", optimizer="muon", adversary=Adversary(steps=2))
 RESNET_PLAIN = ClassifierSettings(
     network="resnet18",

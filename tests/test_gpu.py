@@ -8,6 +8,7 @@ import torch
 from conftest import TINY, TINY_STUDY
 from test_attack_contract import SPECS
 
+import kemlp
 import robustlab
 from robustlab import cli
 
@@ -66,3 +67,11 @@ def test_the_subnetwork_study_trains_and_its_figure_holds_on_the_cpu(tmp_path, s
     on_gpu, on_cpu = (json.loads((tmp_path / name / "results.json").read_text()) for name in ("run", "cpu"))
     assert on_gpu["device"] != "cpu" and on_gpu["rows"][0]["clean"] > 0.3 and on_gpu["panels"]["Gamma by layer"]
     assert on_gpu["rows"][0]["robust"] == pytest.approx(on_cpu["rows"][0]["robust"], abs=0.01)
+
+
+@pytest.mark.parametrize("spec", ["certify-patch:size=3", "certify-smoothing:sigma=0.05,eps=0.05,samples=2000"])
+@pytest.mark.parametrize("local", [False, True])
+def test_certificates_agree_with_the_cpu(model, batch, spec, local):
+    model = kemlp.build_certified_pipeline(model, width=8) if local else model
+    rows = [robustlab.evaluate(each, batch, [spec]).rows[0] for each in (model, copy.deepcopy(model).cuda())]
+    assert rows[1]["robust"] == pytest.approx(rows[0]["robust"], abs=0.05 * ("smoothing" in spec))

@@ -2,7 +2,7 @@
 extends: kemlp/gtsrb-pgd
 main:
   width: 64
-  epochs: 24
+  epochs: 40
   optimizer: muon
   rate: 0.008
   weight_decay: 0.1

@@ -2,12 +2,13 @@
 extends: kemlp/gtsrb
 rules: signs-detail
 sensors:
+  epochs: 32
   widths: {border: 12, centre: 32, detail: 20, hue: 20}
   view_attacks:
     detail: relative-pgd:eps=0.6,steps=1
     hue: relative-pgd:eps=0.6,steps=1
   abstain: {border: 3/255, content: 3/255, centre: 3/255}
 graph:
-  least: {border: 2, content: 2, centre: 2, detail: 2.5, hue: 4.5}
+  least: {border: 2, content: 2, centre: 2, detail: 2.5, hue: 3.5}
 trainer:
   precision: auto

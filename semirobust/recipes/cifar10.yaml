@@ -1,8 +1,8 @@
-# The honest protocol at a CPU's budget: a shorter classifier/cifar10-fast, and one short trial for each back.
+# The honest protocol at a CPU's budget: classifier/cifar10-fast's network and training, and one trial for each back.
 study: semirobust
 data:
   name: cifar10
-backs: [3]
+backs: [3, 4]
 choose: validation
 normal:
   network: compact-resnet
@@ -17,23 +17,27 @@ robust: &adversarial
   adversary: {eps: 9.5/255, steps: 3, ramp: 0}
   noise: 1
   smoothing: 0.1
-  epochs: 20
+  epochs: 44
   batch_size: 256
   optimizer: muon
   weight_decay: 0.15
-  keep: last
-  augment: {mirror: 0.5}
+  average: 0.997
+  validation: pgd:eps=8/255,steps=5,loss=margin
+  augment: {shift: 0.0625, mirror: 0.5}
 trials:
   <<: *adversarial
   count: 1
-  epochs: 5
+  epochs: 8
+  weight_decay: 0.05
+  average: 0
   tolerance: 0
 protocol:
   limit: 2000
   validation: pgd:eps=8/255,steps=5,loss=margin
   validation_limit: 2000
-analysis: {rho: 1000, linear: 0, gamma: 0, features: 2048}
+analysis: {rho: 2000, linear: 10000, gamma: 250, features: 2048}
 trainer:
   precision: auto
 evaluation:
-  attacks: [clean]
+  attacks: ["strong:eps=8/255"]
+  limit: 2000
