@@ -11,5 +11,7 @@ sensors:
   optimizer: adamw
   rate: 0.006
   adversary: {eps: 8/255}
+trainer:
+  precision: 32-true
 evaluation:
   limit: 240

@@ -10,5 +10,3 @@ sensors:
   abstain: {border: 3/255, content: 3/255, centre: 3/255}
 graph:
   least: {border: 2, content: 2, centre: 2, detail: 2.5, hue: 3.5}
-trainer:
-  precision: auto

@@ -31,3 +31,5 @@ sensors:
 graph:
   beta: 0.8
   eps: 8/255
+trainer:
+  precision: auto
