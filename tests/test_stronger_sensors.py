@@ -129,3 +129,22 @@ def test_attributes_read_the_same_however_they_were_saved(labelled):
 def test_bad_attributes_are_refused(labelled, text, cause):
     with pytest.raises(UserError, match=cause):
         labelled[2](text)
+
+
+def test_strong_makes_sensors_abstain_where_nothing_else_leads(model, batch):
+    """The sensors are constant, so until they begin to abstain no gradient points anywhere."""
+    rules = kemlp.Rules({"permissive": [{"view": "border", "sees": "octagon", "class": "Stop"}]}, model.class_names)
+    pipeline, stop = (
+        kemlp.build_pipeline(model, rules, width=2, abstain={"border": "3/255"}),
+        model.class_names.index("Stop"),
+    )
+    for weight in [*pipeline.main.parameters(), *pipeline.sensors.parameters()]:
+        weight.data.zero_()
+    pipeline.sensors.networks[0][-1].bias.data.fill_(5)
+    pipeline.graph.bias.data[stop] = -0.5
+    images = 0.5 + torch.randn(2, 3, 32, 32).sign() * 5.5 / 255
+    results = robustlab.evaluate(
+        pipeline, (images, torch.full((2,), stop)), ["pgd:eps=4/255,steps=5", "strong:eps=4/255"]
+    )
+    usual, strong = (row for row in results.rows if row["model"] == "pipeline")
+    assert (usual["robust"], strong["robust"]) == (1, 0) and strong["forward_passes"] < 200

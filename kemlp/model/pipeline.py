@@ -67,6 +67,11 @@ class Pipeline(nn.Module):
         swept = {f"{SWEPT}{beta:g}": graph(votes, signals) for beta, graph in zip(self.sweep, self.swept, strict=True)}
         return {"pipeline": self.graph(votes, signals), "main": main, "sensors": self.graph(None, signals), **swept}
 
+    @property
+    def abstention(self) -> Callable[[Tensor], Tensor] | None:
+        """For attacks, how near each image is to making sensors abstain; None if none ever does."""
+        return self.sensors.nearness_to_abstention if any(getattr(self.sensors, "abstain", {}).values()) else None
+
     def surrogates(self) -> list[Surrogate]:
         """Softened sensors, the sensors' raw logits, and the graph on plain probabilities."""
 

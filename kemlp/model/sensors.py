@@ -94,6 +94,11 @@ class Sensors(nn.Module):
         faint = (2 - 2 * contrast_of(images).view(-1, 1) / self.least_contrast.clamp_min(1e-12)).clamp(0, 1)
         return logits.lerp(self.abstention, faint.to(logits))
 
+    def nearness_to_abstention(self, images: Tensor) -> Tensor:
+        """For each image: 0 where the first sensor begins to abstain, and 1 where the last wholly does."""
+        levels = [least for least in self.abstain.values() if least]
+        return (max(levels) - contrast_of(images).flatten()) / (max(levels) - min(levels) / 2)
+
     def of_views(self, images: Tensor, names: Collection[str]) -> Tensor:
         """The logits of the sensors that see those views, without abstention. The others are 0."""
         return self.read(self.views(images, names))[0]

@@ -2,7 +2,7 @@
 extends: kemlp/gtsrb-pgd
 main:
   width: 64
-  epochs: 40
+  epochs: 56
   optimizer: muon
   rate: 0.008
   weight_decay: 0.1

@@ -7,6 +7,6 @@ sensors:
   view_attacks:
     detail: relative-pgd:eps=0.6,steps=1
     hue: relative-pgd:eps=0.6,steps=1
-  abstain: {border: 3/255, content: 3/255, centre: 3/255}
+  abstain: {border: 1.5/255, content: 1.5/255, centre: 1.5/255}
 graph:
   least: {border: 2, content: 2, centre: 2, detail: 2.5, hue: 3.5}

@@ -17,6 +17,7 @@ from robustlab.attacks.core.spec import Spec, parse, require_full_strength
 from robustlab.attacks.core.steps import CosineSteps
 from robustlab.attacks.core.targets import targets_for
 from robustlab.attacks.core.victim import Ledger, Victim
+from robustlab.attacks.norms.abstention import through_abstention
 from robustlab.attacks.probing.calling import Caller
 from robustlab.attacks.probing.survey import Survey, Surveyor
 from robustlab.attacks.probing.ways import Model
@@ -237,6 +238,9 @@ class Prepared:
         if self.main and (spec.ball or spec.kind.search == "full"):
             stand_in = _within("pgd", spec) if spec.kind.combines else spec
             yield "", partial(self.main.full_strength, stand_in, seed=seed, ledger=ledger)
+        if (abstention := getattr(self.pipeline, "abstention", None)) and spec.kind.thorough and spec.target is None:
+            assert spec.ball
+            yield "", partial(through_abstention, victims, abstention, norm=spec.ball[0], eps=spec.ball[1])
         if self.costly:
             yield from (("", attempt) for attempt in self._budgeted_attempts(spec, victims, seed))
         elif self.pipeline and spec.kind.combines and not self.random:

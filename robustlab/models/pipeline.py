@@ -23,7 +23,11 @@ class Surrogate:
 
 
 class Composite(Protocol):
-    """A model with a `main` classifier and further parts that check or correct it."""
+    """A model with a `main` classifier and further parts that check or correct it.
+
+    If parts can abstain, it also has `abstention`: a differentiable function from images to a value for each, which
+    is 0 where some part begins to abstain and 1 where all wholly do. `strong` and `autoattack` then head for that too.
+    """
 
     main: nn.Module
     costly: bool
