@@ -132,11 +132,10 @@ class KemlpStudy(ClassifierStudy):
         """Sensors that were trained on other images might have seen this run's validation or test images."""
         source = checkpoint.read(name := str(self.sensors.reuse))
         require(isinstance(source.model, Pipeline), f"{name} is not a KEMLP pipeline, so it has no sensors to reuse")
-        theirs, ours = (  # abstention plays no part in training
-            {"rules": each.config["rules"], "sensors": each.config["sensors"] | {"abstain": None}}
-            for each in (source.model, pipeline)
-        )
-        differing = [key for key in ours if theirs[key] != ours[key]]
+        configs: list[dict[str, Any]] = [source.model.config, pipeline.config]
+        # Abstention plays no part in training.
+        theirs, ours = (config | {"sensors": config["sensors"] | {"abstain": None}} for config in configs)
+        differing = [key for key in ("rules", "sensors") if theirs[key] != ours[key]]
         require(not differing, f"cannot reuse the sensors of {name}: it has other {' and '.join(differing)} settings")
         same = source.record.get("trained_on") == data.train.digest()
         require(same, f"cannot reuse the sensors of {name}: they were trained on other images")
