@@ -152,4 +152,4 @@ def test_every_column_of_a_report_is_explained_and_the_gallery_names_its_answers
         for table, legend in re.findall(r"<table>(.*?)</table>.*?<dl class=\"legend\">(.*?)</dl>", page, re.DOTALL):
             assert re.findall("<th>(.*?)</th>", table) == re.findall("<dt>(.*?)</dt>", legend)
         assert page.count("<table>") > 3 and "answer, attacked" in page and "<span>Stop</span>" in page
-    assert len(list(study.glob("plots/*.pdf"))) == len(list(study.glob("plots/*.png"))) == 3
+    assert len(list(study.glob("plots/*.pdf"))) == len(list(study.glob("plots/*.png"))) == 4

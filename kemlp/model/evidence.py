@@ -39,8 +39,8 @@ def draw_evidence(pipeline: CertifiedPipeline, val: Split, path: Path, title: st
         axes.set_title(f"{sensor.kind}, {sensor.view}\n{sensor.sees}".replace("$", r"\$"), size=6)
         if all(sides):
             yes, no = (torch.stack([votes[label][:, index] for label in side]).mean(0) for side in sides)
-            heat = ((yes - no) / (yes - no).abs().max().clamp_min(1e-12)).clamp_min(0).view(sensors.side, -1)
-            axes.imshow(torch.cat([samples[label] for label in sides[0]]).mean((0, 1)), cmap="gray")
+            heat = ((yes - no) / (yes - no).abs().max().clamp_min(1e-12)).clamp_min(0).view(sensors.side, -1).numpy()
+            axes.imshow(torch.cat([samples[label] for label in sides[0]]).mean((0, 1)).numpy(), cmap="gray")
             axes.imshow(heat * 0 + 1, "autumn_r", vmin=0, vmax=1, alpha=0.8 * heat, extent=(first, last, last, first))
             axes.set(xlim=(-0.5, pipeline.shape[2] - 0.5), ylim=(pipeline.shape[1] - 0.5, -0.5))
     for suffix in ".png", ".pdf":
