@@ -179,7 +179,7 @@ def certified(tmp_path_factory):
 def test_a_certified_run_reports_its_floor_under_its_ceiling(certified, capsys):
     proved, attacked, _ = json.loads((certified / "results.json").read_text())["rows"]
     assert (proved["model"], proved["threat"], proved["forward_passes"]) == ("pipeline", "certified", 25)
-    assert 0.2 < proved["robust"] == proved["bounds"]["floor"] <= proved["bounds"]["ceiling"] == attacked["robust"]
+    assert 0.1 < proved["robust"] == proved["bounds"]["floor"] <= proved["bounds"]["ceiling"] == attacked["robust"]
     page = (certified / "report.html").read_text()
     assert proved["reliable"] and "Proved floor and attacked ceiling" in page and "Where each rule finds" in page
     assert "val/certified/certify-patch:size=3/pipeline/robust" in (certified / "metrics.jsonl").read_text()

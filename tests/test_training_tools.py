@@ -37,9 +37,9 @@ def test_mart_follows_its_formula(model, batch, attacked):
     (images, labels), rows = batch, torch.arange(48)
     p, q = model(images).softmax(1), model(attacked).softmax(1)
     rival = q.where(~F.one_hot(labels).bool(), 0).amax(1)
-    expected = -q[rows, labels].log() - (1 - rival).log() + 5 * (p * (p / q).log()).sum(1) * (1 - p[rows, labels])
+    expected = -q[rows, labels].log() - (1.0001 - rival).log() + 5 * (p * (p / q).log()).sum(1) * (1 - p[rows, labels])
     loss = robustlab.adversarial_loss(model, *batch, objective="mart", trades_weight=5)
-    assert loss.item() == pytest.approx(expected.mean().item(), rel=5e-3)
+    assert loss.item() == pytest.approx(expected.mean().item(), rel=1e-4)
 
 
 @pytest.mark.parametrize("objective", ["pgd", "trades"])
