@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from kemlp.model.certified import CertifiedPipeline
 from robustlab.data.images import as_float
 from robustlab.data.split import Split
-from robustlab.report.pictures import save_figure
+from robustlab.report.pictures import save_png_and_pdf
 
 COLUMNS, MOST_SENSORS, IMAGES = 7, 140, 32
 
@@ -43,5 +43,4 @@ def draw_evidence(pipeline: CertifiedPipeline, val: Split, path: Path, title: st
             axes.imshow(torch.cat([samples[label] for label in sides[0]]).mean((0, 1)).numpy(), cmap="gray")
             axes.imshow(heat * 0 + 1, "autumn_r", vmin=0, vmax=1, alpha=0.8 * heat, extent=(first, last, last, first))
             axes.set(xlim=(-0.5, pipeline.shape[2] - 0.5), ylim=(pipeline.shape[1] - 0.5, -0.5))
-    for suffix in ".png", ".pdf":
-        save_figure(figure, path.with_suffix(suffix))
+    save_png_and_pdf(figure, path)

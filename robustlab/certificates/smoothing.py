@@ -8,7 +8,6 @@ import torch
 from scipy.special import betaincinv, ndtr, ndtri
 from torch import Tensor
 
-from robustlab.attacks.core.spec import Spec
 from robustlab.attacks.core.victim import Victim
 from robustlab.attacks.engine import usual_batch_size
 from robustlab.attacks.norms.pgd import pgd
@@ -67,10 +66,6 @@ class SmoothingCertificate:
     def training_images(self, images: Tensor) -> Tensor:
         """Each image with new noise, which is not clipped to [0, 1]."""
         return images + self.sigma * torch.randn_like(images)
-
-    def covers(self, attack: Spec) -> bool:
-        """Whether that attack keeps to this radius."""
-        return bool(attack.ball and attack.ball[0] == "l2" and attack.ball[1] <= self.eps)
 
 
 class Smoothed(CertifiedClassifier):

@@ -7,9 +7,8 @@ from typing import Any
 
 import torch
 
+import robustlab
 from robustlab.attacks.core.checks import check_logits
-from robustlab.certificates.api import certified_classifier
-from robustlab.certificates.classifier import CertifiedClassifier
 from robustlab.data.images import as_float, fit_image, image_files, read_image
 from robustlab.models.loading import load
 from robustlab.models.pipeline import is_composite
@@ -21,7 +20,7 @@ BATCH = 256
 
 
 def _explain(model: Any, images: torch.Tensor) -> list[dict[str, Any]]:
-    if is_composite(model) or isinstance(model, CertifiedClassifier):
+    if is_composite(model):
         return model.explain(images)
     check_logits(logits := model(images), torch.zeros(len(images), dtype=torch.long))
     best = logits.softmax(1).max(1)
@@ -54,8 +53,8 @@ def main(argv: list[str]) -> None:
         batch = paths[first : first + size]
         images = torch.stack([torch.from_numpy(fit(read_image(path))) for path in batch])
         if flags.certificate and not first:
-            model = certified_classifier(model, flags.certificate, images.shape[1:])
+            model = robustlab.certified_classifier(model, flags.certificate, images.shape[1:])
         with torch.no_grad():
-            answers = _explain(model, as_float(images))
+            answers = model.explain(as_float(images)) if flags.certificate else _explain(model, as_float(images))
         for path, answer in zip(batch, answers, strict=True):
             print(json.dumps({"image": str(path), **answer}) if flags.json else _lines(model, path, answer))

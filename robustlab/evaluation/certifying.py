@@ -69,7 +69,7 @@ def against_attacks(entry: Entry, model: str, proved: Verdicts, done: Done) -> d
         if other.images == entry.images and model in outcome.verdicts and entry.spec.certificate.covers(other.spec)
     ]
     clean = Verdicts(proved.index, proved.labels, proved.clean, proved.clean)
-    standing = reduce(lambda a, b: a.also(b).within(b.index), (verdicts for _, verdicts in covered), clean)
+    standing = reduce(Verdicts.in_common, (verdicts for _, verdicts in covered), clean)
     common = proved.within(standing.index)
     doubts = ["An attack broke an image that was certified, so the proof is wrong."]
     return {

@@ -31,6 +31,10 @@ class Verdicts:
         lost = torch.isin(self.index, other.index[~other.robust])
         return Verdicts(self.index, self.labels, self.clean, self.robust & ~lost)
 
+    def in_common(self, other: "Verdicts") -> "Verdicts":
+        """Only the images that `other` holds too, robust where both are."""
+        return self.also(other).within(other.index)
+
     def figures(self, pi: float, tracks: Tensor | None = None) -> dict[str, Any]:
         """`n`, and clean, robust and weighted accuracy with their intervals. `tracks` are those of the whole split."""
         n, clean, robust = len(self.index), int(self.clean.sum()), int(self.robust.sum())

@@ -128,7 +128,7 @@ def _survivors_of(verdicts: Verdicts, tracks: Tensor | None) -> Row:
 
 def _survivors(members: list[Verdicts], is_random: bool) -> Verdicts:
     """On the images that all of them hold. For a random model, the lowest row: no image need win several draws."""
-    common = reduce(lambda a, b: a.also(b).within(b.index), members)
+    common = reduce(Verdicts.in_common, members)
     if is_random:
         return min((verdicts.within(common.index) for verdicts in members), key=lambda v: int(v.robust.sum()))
     return common

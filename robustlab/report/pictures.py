@@ -85,11 +85,16 @@ def save_figure(figure: Figure, path: Path) -> None:
         figure.savefig(file, format=path.suffix[1:], dpi=150)
 
 
+def save_png_and_pdf(figure: Figure, path: Path) -> None:
+    """Both files, side by side, whatever the suffix of `path`."""
+    for suffix in ".png", ".pdf":
+        save_figure(figure, path.with_suffix(suffix))
+
+
 @contextmanager
 def saved_figure(path: Path, panes: int, title: str) -> Iterator[Any]:
     """A row of axes to draw on, which is then written as a PNG and, beside that, a PDF."""
     figure = Figure(figsize=(7.5, 3.6), layout="constrained")
     figure.suptitle(title, fontsize=10)
     yield figure.subplots(1, panes, squeeze=False)[0]
-    for suffix in ".png", ".pdf":
-        save_figure(figure, path.with_suffix(suffix))
+    save_png_and_pdf(figure, path)
