@@ -18,7 +18,7 @@ from robustlab.models.model import Model
 from robustlab.runtime import registry
 from robustlab.runtime.errors import UserError, require
 from robustlab.runtime.text import number
-from robustlab.training.adversary import Adversary, Attacks, specs_of, training_images
+from robustlab.training.adversary import Adversary, Attacks, search_copy, specs_of, training_images
 from robustlab.training.augment import Augment
 from robustlab.training.module import Decay, Optimizer, TrainingModule, model_in
 from robustlab.training.perturbation import perturbed_loss
@@ -220,12 +220,16 @@ class SensorTraining(TrainingModule):
 
     def loss(self, images: Tensor, labels: Tensor) -> Tensor:
         """With GrabCut, `images` may be the four planes of views that were made from them beforehand."""
-        sensors, batches = self.model.sensors, []
-        for specs, names in self._groups.items():
-            attacked = images
-            if specs:
-                with frozen(sensors):
-                    attacked = training_images(partial(self._implied, names), images, labels, specs, self.strength)
+        sensors, batches, attacks = self.model.sensors, [], [spec for specs in self._groups for spec in specs]
+        with frozen(sensors):
+            searched = search_copy(sensors, images, attacks) if attacks else sensors
+            given = [
+                training_images(partial(self._implied, searched, names), images, labels, specs, self.strength)
+                if specs
+                else images
+                for specs, names in self._groups.items()
+            ]
+        for attacked, names in zip(given, self._groups.values(), strict=True):
             if isinstance(made := sensors.views, GrabCutViews):
                 views = made.unpack(attacked) if attacked.shape[1] == 4 else made(attacked)
             else:
@@ -237,8 +241,8 @@ class SensorTraining(TrainingModule):
 
         return perturbed_loss(sensors, total, self.perturbation)
 
-    def _implied(self, names: list[str], images: Tensor) -> Tensor:
-        return self.implied_class(self.model.sensors.of_views(images, names))
+    def _implied(self, sensors: Sensors, names: list[str], images: Tensor) -> Tensor:
+        return self.implied_class(sensors.of_views(images, names))
 
     def _loss(self, views: dict[str, Tensor], labels: Tensor) -> Tensor:
         """Of the sensors that see those views."""

@@ -8,14 +8,9 @@ from torch import Tensor, nn
 from robustlab.attacks.core.checks import check_input
 from robustlab.attacks.core.guard import device_of, isolated
 from robustlab.attacks.core.spec import parse
-from robustlab.attacks.prepared import PROBE, Prepared
+from robustlab.attacks.judge import PROBE
+from robustlab.attacks.prepared import Prepared
 from robustlab.data.images import as_float
-
-
-def usual_batch_size(images: Tensor, device: torch.device) -> int:
-    """As many images as hold a fixed number of pixels, which is larger on a GPU."""
-    pixels = 1024 * (2048 if device.type == "cuda" else 256)
-    return max(pixels // images.shape[2:].numel(), 8)
 
 
 def attack(
@@ -45,12 +40,12 @@ def attack(
     """
     check_input(images, labels)
     device, parsed = device_of(model, images.device), parse(spec)
-    size = len(images) if parsed.kind.joint else usual_batch_size(images, device)
 
     def load(first: int, count: int) -> tuple[Tensor, Tensor]:
         pixels, classes = images[first : first + count].detach(), labels[first : first + count]
         return as_float(pixels.to(device)).clamp(0, 1), classes.to(device, torch.long, copy=True)
 
     with isolated(model, device, seed, surrogate):
-        prepared, firsts = Prepared(model, *load(0, PROBE), surrogate=surrogate), range(0, len(images), size)
+        prepared = Prepared(model, *load(0, PROBE), surrogate=surrogate)
+        firsts = range(0, len(images), size := len(images) if parsed.kind.joint else prepared.at_once(parsed, images))
         return torch.cat([prepared.worst_case(parsed, *load(first, size), seed).to(images.device) for first in firsts])

@@ -8,82 +8,61 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from robustlab.attacks.core.accelerate import accelerate, agree, channels_last
+from robustlab.attacks.core.accelerate import accelerate, channels_last
 from robustlab.attacks.core.ascent import ascend
-from robustlab.attacks.core.checks import check_logits, check_output, is_right
-from robustlab.attacks.core.guard import random_state
+from robustlab.attacks.core.batches import batched
+from robustlab.attacks.core.checks import check_output
+from robustlab.attacks.core.reduced import reduced
 from robustlab.attacks.core.spaces import Norm, ball, size_of
 from robustlab.attacks.core.spec import Spec, parse, require_full_strength
 from robustlab.attacks.core.steps import CosineSteps
-from robustlab.attacks.core.targets import targets_for
 from robustlab.attacks.core.victim import Ledger, Victim
+from robustlab.attacks.judge import Judge
 from robustlab.attacks.norms.abstention import through_abstention
-from robustlab.attacks.probing.calling import Caller
+from robustlab.attacks.probing.precision import Reduction, reduction
 from robustlab.attacks.probing.survey import Survey, Surveyor
 from robustlab.attacks.probing.ways import Model
 from robustlab.attacks.table import BUDGETED
 from robustlab.models.pipeline import Surrogate, is_composite
 from robustlab.runtime.errors import require
 
-PROBE = 4
-"""Images that a model is tried on before it is attacked."""
 DRAWS = 16
 """Passes averaged in each step against a model that is random."""
 CALLS = 40
 """The default budget, per image, of passes through a costly pipeline."""
-SMALL_BATCHES = 1, 8
-"""A model whose answers depend on the batch is judged in batches of these sizes too."""
+POOLED = 16
+"""The batches that an attack which `pools` takes at once."""
 
 Attempt = tuple[str, Callable[[Tensor, Tensor], Tensor]]
 """The name of a way into the model, and a function from images and labels to attacked images."""
 
 
-class Prepared:
-    """Create and use it inside `isolated`. The model is tried on the first few `images`.
+class Prepared(Judge):
+    """A judge that also finds the ways into its model, and runs attacks through them.
 
     Attributes:
-        model: The real model, which judges every candidate.
         main: A pipeline's main model.
-        random: Whether the model's answers are random.
-        batch_dependent: Whether its answer on an image depends on the rest of the batch.
     """
 
     def __init__(
-        self, model: nn.Module, images: Tensor, labels: Tensor, calls: int = CALLS, surrogate: Model | None = None
+        self,
+        model: nn.Module,
+        images: Tensor,
+        labels: Tensor,
+        calls: int = CALLS,
+        surrogate: Model | None = None,
+        batch_size: int | None = None,
     ) -> None:
-        self._images, self._labels, self._surrogate = images[:PROBE], labels[:PROBE], surrogate
-        self.model, self.calls = Caller(model, self._images, self._labels), calls
-        self.classes = self.model.logits.shape[1]
-        self.pipeline = model if is_composite(model) else None
+        super().__init__(model, images, labels, batch_size)
+        self.calls, self._surrogate = calls, surrogate
         self.costly = bool(self.pipeline and self.pipeline.costly)
-        self.random = self._is_random()
-        self.batch_dependent = not self.random and self._depends_on_batch()
-        self.main = Prepared(self.pipeline.main, images, labels) if self.pipeline else None
+        self.main = Prepared(self.pipeline.main, images, labels, batch_size=batch_size) if self.pipeline else None
         self._cores: dict[tuple[Norm, float], list[Surrogate]] = {}
 
-    @torch.no_grad()
-    def verdicts(self, images: Tensor, labels: Tensor, clean: bool = False) -> dict[str, Tensor]:
-        """Whether each image is classified rightly, by row name: `main`, or each of a pipeline's variants."""
-        rows = self.pipeline.variants(images.to(self.model.dtype)) if self.pipeline else {"main": self.model(images)}
-        for logits in rows.values() if clean else []:
-            check_logits(logits, labels)
-        right = {name: is_right(logits, labels) for name, logits in rows.items()}
-        right[next(iter(right))] &= self._right_in_small_batches(images, labels)
-        return right
-
-    @torch.no_grad()
-    def judge(self, images: Tensor, labels: Tensor, ledger: Ledger) -> Tensor:
-        """Whether the real model is right on each image."""
-        ledger.forward += len(images)
-        return is_right(self.model(images), labels) & self._right_in_small_batches(images, labels)
-
-    @torch.no_grad()
-    def goals(self, spec: Spec, images: Tensor, labels: Tensor, seed: int) -> Tensor:
-        """What the methods below take as `labels`: the labels themselves, or a targeted attack's classes to reach."""
-        if spec.target is None:
-            return labels
-        names = [str(name) for name in getattr(self.model.model, "class_names", [])]
-        return targets_for(spec.target, images, labels, self.model(images), names, seed)
+    def at_once(self, spec: Spec, images: Tensor, adaptive: bool = True) -> int:
+        """How many images of that size to hand to `adaptive`, or else to `full_strength`."""
+        pooled = adaptive and spec.kind.pools and not (self.random or self.batch_dependent or self.costly)
+        return self.batch_size(images) * (POOLED if pooled else 1)
 
     def victim(self, spec: Spec, ledger: Ledger) -> Victim:
         """The best single way into the model."""
@@ -108,7 +87,7 @@ class Prepared:
         attacked, standing, targeted = images.clone(), right | self.random, spec.target is not None
         judge = replace(Victim.of(self.model), ledger=ledger, targeted=targeted)
         rates = torch.full(standing.shape, -1.0, device=images.device)
-        for name, attempt in self._attempts(spec, seed, ledger):
+        for name, attempt in self._attempts(spec, seed, ledger, self.batch_size(images)):
             if not len(index := standing.nonzero()[:, 0]):
                 break
             candidates = attempt(self._laid_out(spec, images[index]), labels[index]).detach().contiguous()
@@ -149,37 +128,6 @@ class Prepared:
             attacked[index[nearer]], sizes[index[nearer]] = candidates[nearer], size[nearer]
         return attacked, sizes.isinf()
 
-    @torch.no_grad()
-    def _is_random(self) -> bool:
-        """Equal outputs prove little where they are votes, so those are checked by the logits behind them."""
-        logits, before = self.model.logits, random_state(self._images.device)
-        again, are_votes = self.model(self._images), len(logits.unique()) <= logits.numel() // 2 and not self.pipeline
-        if not torch.allclose(logits, again, rtol=1e-5, atol=1e-6):  # some GPU kernels differ by less than this
-            return True
-        if (are_votes or not torch.equal(logits, again)) and random_state(self._images.device) != before:
-            return True
-        if not are_votes:
-            return False
-        surveyor = Surveyor(self.model, self._images, logits, is_random=True)
-        first, second = surveyor.inner_logits(), surveyor.inner_logits()
-        return first is not None and second is not None and not (first.shape == second.shape and agree(first, second))
-
-    @torch.no_grad()
-    def _depends_on_batch(self) -> bool:
-        tolerance = max(2e-4, 4 * torch.finfo(self.model.dtype).eps)
-        alone = self.model.alone if self.model.takes_one else self.model(self._images[:2])
-        return not agree(alone, self.model.logits[: len(alone)], tolerance)
-
-    @property
-    def _small_batches(self) -> tuple[int, ...]:
-        return SMALL_BATCHES[not self.model.takes_one :] if self.batch_dependent else ()
-
-    def _right_in_small_batches(self, images: Tensor, labels: Tensor) -> Tensor:
-        right = torch.ones_like(labels, dtype=torch.bool)
-        for size in self._small_batches:
-            right &= is_right(torch.cat([self.model(part) for part in images.split(size)]), labels)
-        return right
-
     @cached_property
     def _fast(self) -> tuple[nn.Module, bool]:
         return (self.model, False) if self.random else accelerate(self.model, self._images, self.model.logits)
@@ -200,6 +148,22 @@ class Prepared:
         assert is_composite(fast)
         ways = [replace(way, scores=partial(_in_dtype, way, self.model.dtype)) for way in fast.surrogates()]
         return Survey([*ways, *(self._surveyor.survey(self._surrogate).ways[:1] if self._surrogate else [])])
+
+    @cached_property
+    def _reduction(self) -> Reduction | None:
+        """Only a model that is plain in every way is searched in bf16."""
+        plain = not (self.random or self.batch_dependent or self.costly or self._surrogate or self._survey.hidden)
+        images = self._surveyor.images
+        if not (plain and self.model.dtype == torch.float32) or (low := reduced(self._fast[0], images)) is None:
+            return None
+        if is_composite(inner := low.get_submodule("model")):
+            return reduction(self._survey.ways[0].scores, [way.scores for way in inner.surrogates()], images)
+        return reduction(self._survey.ways[0].scores, [replace(self._surveyor.ways, model=low).plain], images)
+
+    def _reduction_for(self, spec: Spec) -> Reduction | None:
+        """A pipeline's logits may hide how near a miss was, which only an attack that `combines` tells otherwise."""
+        wanted = spec.kind.reduces and not spec.fp32 and (spec.kind.combines or not self.pipeline)
+        return self._reduction if wanted and self._reduction and self._reduction.suits(spec.ball) else None
 
     def _victims(self, spec: Spec, ledger: Ledger) -> list[tuple[str, Victim]]:
         """Each way into the model, with its name if it is not the usual one. What was noticed goes in the ledger."""
@@ -224,29 +188,39 @@ class Prepared:
             ledger.doubts.add(f"The search had {self.calls} real passes an image; more (--calls) may break more.")
         usual = Victim(ways[0].scores, True, DRAWS if self.random else 1, ledger, (), survey.hidden, bool(survey.doubt))
         usual = replace(usual, targeted=spec.target is not None)
-        victims = (
+        victims = [
             replace(usual, scores=way.scores, stops=way.exact and not self.random, first=way is ways[0]) for way in ways
-        )
+        ]
+        if not survey.hidden and (low := self._reduction_for(spec)):
+            victims, ledger.reduced = [low.of(victim, number) for number, victim in enumerate(victims)], True
         return [(way.name * survey.hidden, victim) for way, victim in zip(ways, victims, strict=True)]
 
-    def _attempts(self, spec: Spec, seed: int, ledger: Ledger) -> Iterator[Attempt]:
+    def _attempts(self, spec: Spec, seed: int, ledger: Ledger, size: int) -> Iterator[Attempt]:
+        """If the attack `pools`, an attempt may be given many images, and passes at most `size` at a time."""
+
+        def in_batches(attempt: Callable[..., Tensor]) -> Callable[..., Tensor]:
+            return partial(batched, attempt, size) if spec.kind.pools else attempt
+
         if spec.kind.search == "none":
             yield "", partial(spec, Victim.of(self.model), seed=seed)
             return
-        named = self._victims(spec, ledger)
+        named = [(name, replace(victim, batch_size=size)) for name, victim in self._victims(spec, ledger)]
         victims = [victim for _, victim in named]
         if self.main and (spec.ball or spec.kind.search == "full"):
             stand_in = _within("pgd", spec) if spec.kind.combines else spec
-            yield "", partial(self.main.full_strength, stand_in, seed=seed, ledger=ledger)
+            yield "", in_batches(partial(self.main.full_strength, stand_in, seed=seed, ledger=ledger))
         if (abstention := getattr(self.pipeline, "abstention", None)) and spec.kind.thorough and spec.target is None:
             assert spec.ball
-            yield "", partial(through_abstention, victims, abstention, norm=spec.ball[0], eps=spec.ball[1])
+            exact = [victim.in_fp32() for victim in victims]
+            yield "", in_batches(partial(through_abstention, exact, abstention, norm=spec.ball[0], eps=spec.ball[1]))
         if self.costly:
             yield from (("", attempt) for attempt in self._budgeted_attempts(spec, victims, seed))
         elif self.pipeline and spec.kind.combines and not self.random:
             yield "", partial(spec, replace(victims[0], others=tuple(victims[1:])), seed=seed)
         else:
-            yield from ((name, partial(spec, victim, seed=seed)) for name, victim in named)
+            for name, victim in named:
+                attempt = partial(spec, victim, seed=seed)
+                yield name, in_batches(attempt) if victim.blind else attempt
 
     def _budgeted_attempts(self, spec: Spec, victims: list[Victim], seed: int) -> Iterator[Callable[..., Tensor]]:
         """The whole attack on a costly pipeline's cheap stand-ins, and then `calls` real passes of search."""
@@ -278,7 +252,7 @@ def full_strength(spec: Spec, victim: Victim, images: Tensor, labels: Tensor, se
 
 def _within(name: str, spec: Spec) -> Spec:
     assert spec.ball
-    return replace(parse(f"{name}:norm={spec.ball[0]},eps={spec.ball[1]}"), target=spec.target)
+    return replace(parse(f"{name}:norm={spec.ball[0]},eps={spec.ball[1]}"), target=spec.target, fp32=spec.fp32)
 
 
 def _in_dtype(way: Surrogate, dtype: torch.dtype, images: Tensor) -> tuple[Tensor, Tensor]:

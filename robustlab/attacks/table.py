@@ -20,6 +20,8 @@ class Kind:
         targets: Whether it takes a `target` class.
         minimal: Whether it looks for each image's nearest misclassified point, rather than keeping to a budget.
         certifies: Whether it is a certificate, which proves answers and makes no images.
+        reduces: Whether it may search in bf16.
+        pools: Whether it takes several batches at once, so that its late rounds on the few survivors run full.
         images: The subset of the test data that it is meant for.
     """
 
@@ -33,28 +35,30 @@ class Kind:
     targets: bool = True
     minimal: bool = False
     certifies: bool = False
+    reduces: bool = False
+    pools: bool = False
     images: str | None = None
 
 
 ATTACKS = {
     "clean": Kind("clean:clean", search="none", targets=False),
     "fgsm": Kind("norms.pgd:fgsm"),
-    "ifgsm": Kind("norms.pgd:ifgsm"),
-    "pgd": Kind("norms.pgd:pgd"),
+    "ifgsm": Kind("norms.pgd:ifgsm", reduces=True),
+    "pgd": Kind("norms.pgd:pgd", reduces=True),
     "relative-pgd": Kind("norms.relative:relative_pgd", largest_eps=32),
-    "apgd": Kind("norms.apgd:apgd"),
+    "apgd": Kind("norms.apgd:apgd", reduces=True),
     "cw": Kind("norms.carlini_wagner:cw", search="boundary"),
     "fab": Kind("norms.fab:fab", search="boundary"),
     "square": Kind("norms.square:square", black_box=True),
     "rays": Kind("norms.rays:rays", search="boundary", black_box=True),
     "autoattack": Kind("norms.autoattack:autoattack", search="boundary", thorough=True, targets=False),
     "distance": Kind("norms.distance:distance", search="boundary", minimal=True),
-    "strong": Kind("norms.strong:strong", search="boundary", combines=True, thorough=True),
-    "fog": Kind("unforeseen.fog:fog", largest_eps=32),
-    "snow": Kind("unforeseen.snow:snow", largest_eps=32),
-    "jpeg": Kind("unforeseen.jpeg:jpeg", largest_eps=4),
-    "gabor": Kind("unforeseen.gabor:gabor"),
-    "elastic": Kind("unforeseen.elastic:elastic", largest_eps=64),
+    "strong": Kind("norms.strong:strong", search="boundary", combines=True, thorough=True, reduces=True, pools=True),
+    "fog": Kind("unforeseen.fog:fog", largest_eps=32, reduces=True),
+    "snow": Kind("unforeseen.snow:snow", largest_eps=32, reduces=True),
+    "jpeg": Kind("unforeseen.jpeg:jpeg", largest_eps=4, reduces=True),
+    "gabor": Kind("unforeseen.gabor:gabor", reduces=True),
+    "elastic": Kind("unforeseen.elastic:elastic", largest_eps=64, reduces=True),
     "occlusion": Kind("patches.occlusion:occlusion"),
     "sticker": Kind("patches.sticker:sticker", search="none", targets=False, images="us-stop-signs"),
     "optimised-sticker": Kind("patches.sticker:optimised_sticker", joint=True),

@@ -7,7 +7,8 @@ from torch import nn
 
 from robustlab.attacks.core.guard import device_of, isolated
 from robustlab.attacks.core.spec import Spec, parse
-from robustlab.attacks.prepared import PROBE, Prepared
+from robustlab.attacks.judge import PROBE
+from robustlab.attacks.prepared import Prepared
 from robustlab.certificates.classifier import CertifiedClassifier
 from robustlab.runtime.errors import require
 

@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from robustlab.attacks.core.batches import usual_batch_size
 from robustlab.attacks.core.checks import is_right
 from robustlab.attacks.core.spec import Spec
 from robustlab.attacks.core.victim import Victim
-from robustlab.attacks.engine import usual_batch_size
 from robustlab.attacks.patches.occlusion import occlusion
 from robustlab.attacks.patches.sticker import sticker_area
 from robustlab.attacks.probing.calling import Caller

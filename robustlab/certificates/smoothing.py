@@ -8,8 +8,8 @@ import torch
 from scipy.special import betaincinv, ndtr, ndtri
 from torch import Tensor
 
+from robustlab.attacks.core.batches import usual_batch_size
 from robustlab.attacks.core.victim import Victim
-from robustlab.attacks.engine import usual_batch_size
 from robustlab.attacks.norms.pgd import pgd
 from robustlab.attacks.probing.calling import Caller
 from robustlab.certificates.classifier import CertifiedClassifier, Proof, clearly_right

@@ -31,7 +31,7 @@ def certify(scorer: Scorer, entry: Entry, data: Split, index: Tensor) -> Outcome
     mine, tally = index[rank::processes], VerdictMetric(scorer.device)
     radii, abstained, broken, seconds, passes = [], 0, 0, 0.0, 0
     with bar(entry.id, len(mine)) as progress:
-        for batch in mine.split(scorer.batch_size(data)) if len(mine) else []:
+        for batch in mine.split(scorer.whole.batch_size(data.images)) if len(mine) else []:
             images, labels = scorer.load(data[batch])
             check_logits(scorer.whole.model.logits[:1].expand(len(labels), -1), labels)
             started, before = time.perf_counter(), classifier.passes

@@ -6,12 +6,13 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+from robustlab.attacks.core.batches import usual_batch_size
 from robustlab.attacks.core.checks import is_right
 from robustlab.attacks.core.guard import isolated
 from robustlab.attacks.core.spec import parse
 from robustlab.attacks.core.victim import Ledger
-from robustlab.attacks.engine import usual_batch_size
-from robustlab.attacks.prepared import PROBE, Prepared
+from robustlab.attacks.judge import PROBE
+from robustlab.attacks.prepared import Prepared
 from robustlab.data.images import as_float
 from robustlab.data.split import Split
 from robustlab.runtime.progress import bar

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from robustlab.attacks.core.guard import device_of, isolated, reseed
-from robustlab.attacks.prepared import PROBE
+from robustlab.attacks.judge import PROBE
 from robustlab.certificates.api import classifier_for
 from robustlab.data.split import Split
 from robustlab.evaluation.battery import Entry

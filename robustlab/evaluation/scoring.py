@@ -15,7 +15,6 @@ from robustlab.attacks.core.checks import check_input
 from robustlab.attacks.core.guard import seeded
 from robustlab.attacks.core.spaces import size_of
 from robustlab.attacks.core.victim import Ledger
-from robustlab.attacks.engine import usual_batch_size
 from robustlab.attacks.prepared import Prepared
 from robustlab.attacks.probing.ways import Model
 from robustlab.data.images import as_float
@@ -75,7 +74,7 @@ class Scorer:
     ) -> None:
         self.device, self.settings = device, settings
         images, labels = self.load(probe)
-        self.whole = Prepared(model, images, labels, settings.calls, surrogate)
+        self.whole = Prepared(model, images, labels, settings.calls, surrogate, settings.batch_size)
         self.main = self.whole.main or self.whole
         self.sources = {name: Prepared(copy.to(device).eval(), images, labels) for name, copy in substitutes.items()}
         self.variants = list(self.whole.verdicts(images, labels)) if self.whole.pipeline else ["main"]
@@ -91,7 +90,7 @@ class Scorer:
         # An attack that makes one pattern sees all the images on every process, and each keeps its share of the result.
         mine = index if entry.spec.kind.joint else index[rank::processes]
         share = slice(rank, None, processes) if entry.spec.kind.joint else slice(None)
-        size = len(index) if entry.spec.kind.joint else self.batch_size(data)
+        size = len(index) if entry.spec.kind.joint else self.whole.at_once(entry.spec, data.images, direct)
         wanted = index if self.settings.save_images else spread(index)
         positions, pictures, copied, started = [], [], 0, time.perf_counter()
         with bar(f"{entry.id} ({entry.threat})", len(mine)) as progress:
@@ -185,11 +184,6 @@ class Scorer:
         views = pipeline.views(attacked.to(self.whole.model.dtype)) if pipeline else []
         return [view.float().cpu() for view in views], torch.stack([labels, *answers], 1).tolist()
 
-    def batch_size(self, data: Split) -> int:
-        """Where the answer depends on the batch, the user's batch size would change the figure, so it is not used."""
-        chosen = None if self.whole.batch_dependent else self.settings.batch_size
-        return chosen or usual_batch_size(data.images, self.device)
-
     def _verdicts(self, batch: Tensor, images: Tensor, labels: Tensor, clean: bool = False) -> dict[str, Tensor]:
         """A random model meets a batch with one draw that no attack has seen: the same draw, clean and attacked."""
         draw = zlib.crc32(f"verdict {self.settings.seed} {int(batch[0])}".encode())
@@ -216,6 +210,7 @@ def _details(ledgers: list[Ledger], verdicts: Verdicts) -> dict[str, Any]:
     return {
         "forward_passes": sum(ledger.forward for ledger in ledgers),
         "backward_passes": sum(ledger.backward for ledger in ledgers),
+        "search_precision": "bf16" if any(ledger.reduced for ledger in ledgers) else "fp32",
         "notes": notes,
         "doubts": doubts,
     }

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import torch
 
+from robustlab.attacks.core.reduced import has_bf16
 from robustlab.runtime.errors import require
 from robustlab.runtime.lightning import fabric
 
@@ -23,7 +24,7 @@ class TrainerOptions:
         devices: On each node; -1 for all its GPUs. More than one means DDP.
         num_nodes: For torchrun or SLURM.
         strategy: `ddp` uses DDP even on one device. `auto` uses it when there are several.
-        precision: For training; `auto` is bf16-mixed where the hardware has bf16. Evaluation is always in fp32.
+        precision: For training; `auto` is bf16-mixed where the hardware has bf16. Verdicts are always in fp32.
         sync_batchnorm: Share batch statistics between GPUs.
         max_epochs: Replaces every stage's own length.
         max_steps: Likewise, in batches.
@@ -36,7 +37,7 @@ class TrainerOptions:
     devices: int = 1
     num_nodes: int = 1
     strategy: Literal["auto", "ddp"] = "auto"
-    precision: Literal["32-true", "bf16-mixed", "16-mixed", "auto"] = "32-true"
+    precision: Literal["32-true", "bf16-mixed", "16-mixed", "auto"] = "auto"
     sync_batchnorm: bool = False
     max_epochs: int | None = None
     max_steps: int | None = None
@@ -62,9 +63,7 @@ class TrainerOptions:
         """The Trainer's `precision`."""
         if self.precision != "auto":
             return self.precision
-        if device.type == "cuda":
-            return "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "32-true"
-        return "bf16-mixed" if torch.cpu._is_avx512_bf16_supported() else "32-true"
+        return "bf16-mixed" if has_bf16(device) else "32-true"
 
     def is_distributed(self) -> bool:
         """Whether stages train under DDP."""

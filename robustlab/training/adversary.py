@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,6 +13,7 @@ from robustlab.attacks.core.accelerate import accelerate
 from robustlab.attacks.core.ascent import last_point
 from robustlab.attacks.core.losses import LOSSES, divergence
 from robustlab.attacks.core.noise import Noise
+from robustlab.attacks.core.reduced import reduced
 from robustlab.attacks.core.spaces import ball
 from robustlab.attacks.core.spec import Spec, parse
 from robustlab.attacks.core.steps import Steps
@@ -25,10 +26,11 @@ from robustlab.runtime.text import number
 Attacks = str | Sequence[str]
 """One SPEC, or several."""
 Network = Callable[[Tensor], Tensor]
+Module = TypeVar("Module", bound=nn.Module)
 
-FOLD_FROM = 4
-"""On a CPU, fuse batch norm into the convolutions for attacks of four or more steps; shorter ones do not recover the
-cost. A GPU would have to wait while the fused copy is checked, so it is not done there."""
+COPY_FROM = 256
+"""On a CPU, an attack searches a faster copy of the model if its steps times its images come to this many; smaller ones
+do not recover the cost. A GPU would have to wait while the copy is checked, so it is not done there."""
 
 
 @dataclass
@@ -91,6 +93,23 @@ def validation_attacks(attack: Attacks) -> list[str]:
     return [f"pgd:norm={spec.ball[0]},eps={spec.ball[1]},steps=10" if spec.ball else spec.text for spec in specs]
 
 
+def search_copy(model: Module, images: Tensor, attack: Attacks, steps: int | None = None) -> Module:
+    """What a training attack should search, while `model` is `frozen`: a copy with batch norm folded, and in bf16 where
+    the processor has it, or else the model itself.
+
+    Args:
+        steps: In place of the attack's own.
+    """
+    specs = specs_of(attack)
+    passes = len(images) * (steps or max(spec.options.get("steps", 0) for spec in specs))
+    if passes < COPY_FROM or not images.is_cpu or any(weight.dtype != torch.float32 for weight in model.parameters()):
+        return model
+    with torch.autocast("cpu", enabled=False):
+        fast: Any = accelerate(model, images[:2], model(images[:2]))[0]
+        low: Any = None if any(spec.fp32 for spec in specs) else reduced(fast, images[:2])
+    return fast if low is None else low
+
+
 def training_images(
     model: Network, images: Tensor, labels: Tensor, attack: Attacks, strength: float = 1, clean: Tensor | None = None
 ) -> Tensor:
@@ -118,8 +137,6 @@ def _one_attack(
         return spec.certificate.training_images(images)
     device, options = images.device.type, spec.options
     mixed, low = torch.is_autocast_enabled(device), torch.get_autocast_dtype(device)
-    if options.get("steps", 0) >= FOLD_FROM and isinstance(model, nn.Module) and images.is_cpu and not mixed:
-        model = accelerate(model, images[:2], model(images[:2]))[0]
     if options.get("eps") is not None:
         options = options | {"eps": options["eps"] * strength}
         spec = replace(spec, options=options, ball=spec.ball and (spec.ball[0], options["eps"]))

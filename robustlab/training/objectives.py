@@ -15,7 +15,7 @@ from robustlab.attacks.core.victim import Victim
 from robustlab.attacks.norms.pgd import fgsm
 from robustlab.data.images import as_float
 from robustlab.runtime.errors import require, unknown
-from robustlab.training.adversary import Attacks, specs_of, training_images
+from robustlab.training.adversary import Attacks, search_copy, specs_of, training_images
 from robustlab.training.perturbation import perturbed_loss
 
 Objective = Literal["plain", "pgd", "trades", "mart", "doa", "fast", "gaussian", "cutout"]
@@ -120,6 +120,7 @@ class BatchLoss:
             return images
         with frozen(model), torch.enable_grad():
             given = images.detach()
+            model = search_copy(model, given, self.attack, 1 if self.objective == "fast" else None)
             if self.objective == "fast":
                 eps = specs_of(self.attack)[0].options["eps"] * self.strength
                 noise = FAST_NOISE if self.noise is None else self.noise

@@ -36,7 +36,7 @@ def _fold_batch_norms(model: nn.Module, images: Tensor) -> None:
                 setattr(parent, name, nn.Identity())
 
 
-def _shallow_copy(model: nn.Module) -> nn.Module:
+def shallow_copy(model: nn.Module) -> nn.Module:
     """Its weights share the model's memory, so they may be replaced but never changed in place."""
     plain = (weight for weight in model.parameters() if type(weight) is nn.Parameter)
     return copy.deepcopy(model, {id(weight): nn.Parameter(weight.data, False) for weight in plain})
@@ -62,7 +62,7 @@ def accelerate(model: nn.Module, images: Tensor, expected: Tensor) -> tuple[nn.M
     """
     for layout in (True, False):
         try:
-            fast = _shallow_copy(model)
+            fast = shallow_copy(model)
             _fold_batch_norms(fast, images[:2])
             if layout:
                 for conv in (module for module in fast.modules() if isinstance(module, nn.Conv2d)):

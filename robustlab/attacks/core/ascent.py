@@ -1,5 +1,7 @@
 """The projected-ascent loop behind every gradient attack."""
 
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -62,9 +64,38 @@ def ascend(
     """Climb `loss` from `start`, and return the best variables that each image visited.
 
     An image is dropped once it is beaten, if the victim allows that. With `cycles`, which needs steps of one size, it
-    is also dropped when it revisits a point, since the rest of its budget could show nothing new.
+    is also dropped when it revisits a point, since the rest of its budget could show nothing new. If the victim works
+    in bf16, each near miss is climbed again in fp32.
     """
-    walk, pool = _Walk(start, labels, target), Pool(start)
+    found = _climb(victim, space, labels, start, steps, loss, target, cycles)
+    if victim.near and len(near := ((found.lead.abs() < victim.near) & ~(found.beaten & victim.stops)).nonzero()[:, 0]):
+        towards = None if target is None else target[near]
+        found[near] = _climb(
+            victim.in_fp32(), space.take(near), labels[near], start[near], steps, loss, towards, cycles
+        )
+    return found
+
+
+def pool_for(victim: Victim, space: Space, labels: Tensor, start: Tensor) -> Pool:
+    """A pool from which an image leaves only on a verdict in fp32."""
+    return Pool(start, partial(_exactly, victim.in_fp32(), space, labels) if victim.exact and victim.stops else None)
+
+
+def _exactly(victim: Victim, space: Space, labels: Tensor, points: Tensor, index: Tensor) -> Reading:
+    return victim.read(space.take(index).render(points), labels[index], log_odds)
+
+
+def _climb(
+    victim: Victim,
+    space: Space,
+    labels: Tensor,
+    start: Tensor,
+    steps: Steps,
+    loss: Loss,
+    target: Tensor | None,
+    cycles: bool,
+) -> Found:
+    walk, pool = _Walk(start, labels, target), pool_for(victim, space, labels, start)
     trail = _Trail(start, steps) if cycles and steps.size and victim.draws == 1 else None
     for step in range(steps.count):
         pool.offer(walk.variables, walk.read(victim, space, loss), victim.stops)

@@ -34,6 +34,8 @@ class Spec:
     """The norm and radius that the attack keeps to, if it has them."""
     target: str | None = None
     """For a targeted attack, the class to reach: its name or number, `next`, `random` or `least-likely`."""
+    fp32: bool = False
+    """Whether `precision=fp32` forbids a search in bf16."""
 
     def __call__(self, victim: Victim, images: Tensor, labels: Tensor, seed: int, **changes: Any) -> Tensor:
         require(not self.kind.certifies, f"{self.text!r} is a certificate, which makes no images; evaluate it instead")
@@ -69,9 +71,10 @@ def parse(text: str) -> Spec:
             given[key.lower()] = value
         library, _, outside = name.partition(".")
         target = given.pop("target", None)
+        precision = _convert("precision", given.pop("precision", "auto"), Literal["auto", "fp32"])
         spec = _theirs(text, outside, given) if library.lower() == "torchattacks" else _ours(text, name, given)
         require(target is None or spec.kind.targets, "it has no targeted form")
-        spec = replace(spec, target=target)
+        spec = replace(spec, target=target, fp32=precision == "fp32")
         if (eps := spec.options.get("eps")) and _norm_of(spec) == "linf":
             hint = f"eps is in pixel units of [0, 1]; did you mean eps={eps:g}/255?"
             require(eps <= spec.kind.largest_eps, hint)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -23,6 +23,7 @@ class Ledger:
         doubts: Reasons to think that a stronger attack would break more.
         broken: By the name of the way into the model, for a model that hides its gradients.
         queried: The images that only a gradient-free search broke.
+        reduced: Whether any search was guided in bf16.
     """
 
     forward: int = 0
@@ -31,15 +32,22 @@ class Ledger:
     doubts: set[str] = field(default_factory=set)
     broken: Counter[str] = field(default_factory=Counter)
     queried: int = 0
+    reduced: bool = False
+
+
+Scores = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""Maps images to (class scores to climb, logits to judge by)."""
 
 
 @dataclass(frozen=True)
 class Reading:
-    """Per image: the loss, whether the model is wrong, and whether by more than rounding error could undo."""
+    """Per image: the loss, whether the model is wrong, whether by more than rounding error could undo, and how far its
+    logits are from being wrong."""
 
     loss: Tensor
     wrong: Tensor
     beaten: Tensor
+    lead: Tensor
 
 
 @dataclass(frozen=True)
@@ -47,7 +55,7 @@ class Victim:
     """A way into a model, and the rules for attacking it.
 
     Attributes:
-        scores: Maps images to (class scores to climb, logits to judge by).
+        scores: The way in.
         stops: Whether an attack may leave an image once it is misclassified. That holds only when these logits are the
             ones scored and are not random.
         draws: Passes to average, for a model that is random.
@@ -59,9 +67,13 @@ class Victim:
             the same through every way, so they run only on this one.
         targeted: Whether an attack's labels are the classes to reach, rather than the ones to leave. Each loss is then
             reversed, and "wrong" means that the model gives that class.
+        exact: If `scores` works in bf16, the same way in fp32. Only that can tell that an image is beaten.
+        error: How far a lead in `scores` may then be from the exact one.
+        near: An ascent in bf16 that ends with a smaller lead than this, either way, is made again in fp32.
+        batch_size: The most images in one pass, for an attack that is given several batches at once.
     """
 
-    scores: Callable[[Tensor], tuple[Tensor, Tensor]]
+    scores: Scores
     stops: bool = True
     draws: int = 1
     ledger: Ledger = field(default_factory=Ledger)
@@ -70,6 +82,10 @@ class Victim:
     blind: bool = False
     first: bool = True
     targeted: bool = False
+    exact: Scores | None = None
+    error: float = 0
+    near: float = 0
+    batch_size: int | None = None
 
     @classmethod
     def of(cls, model: Callable[[Tensor], Tensor], stops: bool = True) -> "Victim":
@@ -80,6 +96,10 @@ class Victim:
             return logits, logits
 
         return cls(scores, stops)
+
+    def in_fp32(self) -> "Victim":
+        """The same way in, at full precision."""
+        return replace(self, scores=self.exact, exact=None, error=0, near=0) if self.exact else self
 
     def __call__(self, images: Tensor) -> tuple[Tensor, Tensor]:
         self.ledger.forward += len(images) * self.draws
@@ -103,10 +123,11 @@ class Victim:
             value, logits = value + self.value(loss, more_scores, labels, target), logits + more_logits.detach()
         own, rival = score_of(logits, labels), without(logits, labels).amax(1)
         rounding = ROUNDING * own.abs().clamp_min(0.1)
+        lead = own - rival
         if self.targeted:
-            return Reading(value / self.draws, is_right(logits, labels), own - rival > rounding)
-        clear = ~(rival - own <= rounding)  # written so that NaN counts as beaten
-        return Reading(value / self.draws, clear | (logits.argmax(1) != labels), clear)
+            return Reading(value / self.draws, is_right(logits, labels), lead > rounding, -lead)
+        clear = ~(-lead <= rounding)  # written so that NaN counts as beaten
+        return Reading(value / self.draws, clear | (logits.argmax(1) != labels), clear, lead)
 
     @torch.no_grad()
     def error_rate(self, images: Tensor, labels: Tensor, draws: int) -> Tensor:

@@ -48,7 +48,7 @@ def _towards(
         with torch.no_grad():
             reading = victim.read(points, labels, margin)
         counts = reading.wrong & (size_of(points - images, norm) <= eps)
-        valid = Reading(reading.loss.where(counts, -torch.inf), counts, counts & reading.beaten)
+        valid = Reading(reading.loss.where(counts, -torch.inf), counts, counts & reading.beaten, reading.lead)
         pool.offer(points, valid, victim.stops)
         points = images.lerp(points, RETREAT).where(column(reading.wrong, points), points)
         if victim.stops and (keep := pool.shrink()) is not None:

@@ -53,7 +53,8 @@ def rays(
         reading = victim.read(points, labels, margin)
         state.learn(signs, radius, reading.wrong)
         broken = reading.wrong & (size_of(points - images, norm) <= eps)
-        pool.offer(points, Reading((-radius).where(reading.wrong, -torch.inf), broken, broken), stops=True)
+        nearness = (-radius).where(reading.wrong, -torch.inf)
+        pool.offer(points, Reading(nearness, broken, broken, reading.lead), stops=True)
         if (keep := pool.shrink()) is not None:
             if not len(keep):
                 break

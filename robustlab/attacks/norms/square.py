@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from robustlab.attacks.core.ascent import pool_for
 from robustlab.attacks.core.losses import margin
 from robustlab.attacks.core.noise import Noise
-from robustlab.attacks.core.search import Found, Pool
+from robustlab.attacks.core.search import Found
 from robustlab.attacks.core.spaces import Ball, L1Ball, L2Ball, LinfBall, Norm, ball, length, unit
 from robustlab.attacks.core.victim import Victim
 
@@ -34,7 +35,7 @@ def search_squares(
     if start is None:
         start = _first_guess(space, Noise(space.images, seed))
     height, width = start.shape[2:]
-    pool = Pool(start)
+    pool = pool_for(victim, space, labels, start)
     pool.offer(start, victim.read(start, labels, margin), victim.stops)
     random = np.random.default_rng([seed, queries.start])
     for query in queries:
@@ -70,7 +71,8 @@ def _window(images: Tensor, side: int, random: np.random.Generator) -> tuple[sli
 
 
 def _signs(images: Tensor, random: np.random.Generator) -> Tensor:
-    return torch.from_numpy(random.random((images.shape[1], 1, 1), np.float32) - 0.5).sign().to(images.device)
+    signs = torch.from_numpy(random.random((images.shape[1], 1, 1), np.float32) - 0.5).sign()
+    return signs.to(images.device, non_blocking=True)
 
 
 def _repaint(space: LinfBall, current: Tensor, side: int, random: np.random.Generator) -> Tensor:
@@ -107,7 +109,7 @@ def _move_mass(space: L2Ball, current: Tensor, side: int, random: np.random.Gene
     spare = (space.eps**2 - length(change) ** 2).clamp_min(0) / current.shape[1]
     change[to], change[away] = 0, 0
     freed = (before - change.square().sum((2, 3), keepdim=True)).clamp_min(0)
-    bump = _bump(side).to(current.device)
+    bump = _bump(side).to(current.device, non_blocking=True)
     new = (bump if random.random() < 0.5 else bump.T) * _signs(current, random)
     new = new + old / old.norm(dim=(2, 3), keepdim=True).clamp_min(1e-12)
     change[to] = new / new.norm(dim=(2, 3), keepdim=True).clamp_min(1e-12) * (spare + freed).sqrt()

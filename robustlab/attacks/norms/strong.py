@@ -4,6 +4,7 @@ A few steps towards each likely wrong class show how much of the label's lead ov
 searches go only to the pairs of image and class with little lead left. A short gradient-free search checks each image's
 gradients: where it keeps up with them, they are not trusted, and the image gets wider nets and more queries.
 Near misses are finished by squares and gradients together, from the best point found.
+Where gradients are followed in bf16, near misses also get their last steps in fp32, and so do all long queries.
 Every decision is made per image, so a verdict does not depend on the rest of the batch.
 """
 
@@ -13,6 +14,7 @@ import torch
 from torch import Tensor
 
 from robustlab.attacks.core.ascent import ascend
+from robustlab.attacks.core.batches import batched, even_parts
 from robustlab.attacks.core.losses import log_odds, margin
 from robustlab.attacks.core.noise import Noise
 from robustlab.attacks.core.search import Found
@@ -54,15 +56,20 @@ QUERIES = ((range(20, 150), 0.7), (range(150, 500), 0.5), (range(500, 1500), 0.3
 NEAR_MISS, FINISH = 0.1, range(100, 10_000, 10)
 """A rough image with under a tenth of its lead left gets 1,000 squares and a long ascent from its best point. On
 adversarially trained MNIST models, either kind of search alone stalls just short of the boundary."""
+LAST_SHARE, LAST_STEPS = 0.03, 20
+"""After a search in bf16, an image with under 3% of its lead left gets 20 steps in fp32 from its best point."""
 
 
 class _Campaign:
     """What is known about each image of a batch."""
 
     def __init__(self, victim: Victim, space: Ball, labels: Tensor, seed: int) -> None:
-        self.victims, self.space, self.labels, self.seed = (victim, *victim.others), space, labels, seed
+        self.victims = [replace(way, near=0) for way in (victim, *victim.others)]  # near misses are finished once
+        self.space, self.labels, self.seed, self.exact = space, labels, seed, victim.in_fp32()
+        least = min(32, (1 << 18) // space.images.shape[2:].numel())  # few small images would waste the device
+        self.size = victim.batch_size or max(len(labels), least)
         with torch.no_grad():
-            clean = victim(space.images)[0]
+            clean = batched(lambda images: self.exact(images)[0].clone(), self.size, space.images)
         self.targets = victim.rivals(clean, labels, TARGETS)
         self.leads = torch.stack([-victim.value(margin, clean, labels, each) for each in self.targets.T], 1).clamp_min(
             1e-30
@@ -75,20 +82,23 @@ class _Campaign:
         self.best = Found.nothing(space.images)
         self.uneven = torch.zeros_like(self.best.beaten)
 
+    def batches(self, chosen: Tensor) -> tuple[Tensor, ...]:
+        """The places of the `chosen` images that are not yet beaten."""
+        return even_parts((chosen & ~self.best.beaten).nonzero()[:, 0], self.size)
+
     def climb(self, chosen: Tensor, rule: Steps, starts: range | None = None, way: int = 0) -> None:
         """Aim at each `chosen` (image, target): from the image itself, or from a random point for each of `starts`."""
         pairs = (chosen & ~self.best.beaten[:, None]).nonzero()
         numbers = torch.tensor(list(starts or [0]), device=pairs.device)
         runs = torch.cat([pairs.repeat(len(numbers), 1), numbers.repeat_interleave(len(pairs))[:, None]], 1)
-        least = min(32, (1 << 18) // self.space.images.shape[2:].numel())  # few small images would waste the device
-        for part in runs.split(max(len(self.labels), least)) if len(runs) else []:
+        for part in even_parts(runs, self.size):
             image, target, number = part.T
             space, labels, towards = self.space.take(image), self.labels[image], self.targets[image, target]
             run = number * TARGETS + target
             begin = space.random(Noise(space.images, self.seed, streams=run)) if starts else space.images
             found = ascend(self.victims[way], space, labels, begin, rule, margin, towards)
             if way == 0:
-                left = -found.loss / self.leads[image, target]
+                left = (-found.loss - self.victims[0].error) / self.leads[image, target]
                 self.left.view(-1).scatter_reduce_(0, image * self.left.shape[1] + target, left, "amin")
                 self.gain.scatter_reduce_(0, image, found.loss - self.clean_margin[image], "amax")
             if starts and len(self.victims) > 1 and len(rest := found.standing(stops=True)):
@@ -101,28 +111,34 @@ class _Campaign:
                 self.best.merge(image[run == each], found[run == each])
 
     def untargeted(self, chosen: Tensor, rule: Steps) -> None:
-        if len(image := (chosen & ~self.best.beaten).nonzero()[:, 0]):
+        for image in self.batches(chosen):
             space = self.space.take(image)
             found = ascend(self.victims[0], space, self.labels[image], space.images, rule, log_odds)
             self.best.merge(image, found)
 
     def query(self, chosen: Tensor, queries: range, so_far: Found, fresh: bool = False) -> None:
         """Continue the gradient-free search that has got as far as `so_far`."""
-        if len(image := (chosen & ~self.best.beaten).nonzero()[:, 0]):
-            start = None if fresh else so_far.points[image]
+        for image in self.batches(chosen):
+            victim, start = (self.victims[0], None) if fresh else (self.exact, so_far.points[image])
             so_far[image] = search_squares(
-                self.victims[0], self.space.take(image), self.labels[image], self.seed, queries, start
+                victim, self.space.take(image), self.labels[image], self.seed, queries, start
             )
             self.best.merge(image, so_far[image])
 
     def finish(self, chosen: Tensor, queries: range, rule: Steps) -> None:
         """Go on from each image's best point: with squares, and if those fail along the gradient."""
-        if len(image := (chosen & ~self.best.beaten).nonzero()[:, 0]):
-            victim, space, labels = self.victims[0], self.space.take(image), self.labels[image]
+        for image in self.batches(chosen):
+            victim, space, labels = self.exact, self.space.take(image), self.labels[image]
             found = search_squares(victim, space, labels, self.seed, queries, start := self.best.points[image])
             if len(rest := found.standing(stops=True)):
                 found.merge(rest, ascend(victim, space.take(rest), labels[rest], start[rest], rule, margin))
             self.best.merge(image, found)
+
+    def last_steps(self, chosen: Tensor, rule: Steps) -> None:
+        """Go on from each image's best point in fp32, through the sharpest way."""
+        for image in self.batches(chosen):
+            given = self.space.take(image), self.labels[image], self.best.points[image]
+            self.best.merge(image, ascend(self.victims[-1].in_fp32(), *given, rule, margin))
 
     def rough(self, squares: Found, share: float = ROUGH) -> Tensor:
         """The images on which that search keeps up with the gradients, or that are `uneven`."""
@@ -156,6 +172,8 @@ def strong(victim: Victim, images: Tensor, labels: Tensor, seed: int, *, eps: fl
         rough = rough | campaign.uneven
         if plan.rule is AutoSteps:
             campaign.untargeted(chosen.any(1), AutoSteps(plan.steps, 2 * eps))
+    if victim.exact:
+        campaign.last_steps(campaign.left.amin(1) < LAST_SHARE, CosineSteps(LAST_STEPS, eps / 4))
     beaten = int(campaign.best.beaten.sum())
     scored = squares.loss > campaign.clean_margin
     if (

@@ -14,7 +14,8 @@ class _Block(nn.Module):
         self.bn2 = nn.BatchNorm2d(outputs)
 
     def forward(self, maps: Tensor) -> Tensor:
-        shortcut = F.pad(maps[..., ::2, ::2], (0, 0, 0, 0, self.added, self.added)) if self.added else maps
+        # Pooling over one pixel takes every second one, as a slice would, but its gradient keeps the maps' layout.
+        shortcut = F.pad(F.avg_pool2d(maps, 1, 2), (0, 0, 0, 0, self.added, self.added)) if self.added else maps
         return (self.bn2(self.conv2(self.bn1(self.conv1(maps)).relu())) + shortcut).relu()
 
 
