@@ -54,7 +54,7 @@ def test_each_view_trains_on_its_own_attack(model, signs, monkeypatch):
     seen, attack = [], training.training_images
 
     def watched(implied, images, labels, specs, strength):
-        seen.append((implied.args[0], specs))
+        seen.append((implied.args[1], specs))
         return attack(implied, images, labels, specs, strength)
 
     monkeypatch.setattr(training, "training_images", watched)

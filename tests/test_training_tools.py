@@ -207,4 +207,4 @@ def test_a_front_serves_other_classes(tmp_path, outside):
     cli.main(["train", "semirobust/transfer", *flags, f"--out={tmp_path}/run"])
     ours, theirs = robustlab.load(tmp_path / "run").network, source.network.state_dict()
     same = {key.partition(".")[0] for key, value in ours.state_dict().items() if torch.equal(value, theirs[key])}
-    assert same == {"down1", "residual1", "down2", "residual2"} and ours.head[-1].out_features == 12
+    assert same == {"stem", "down1", "stage1", "down2", "stage2"} and ours.head[-1].out_features == 12

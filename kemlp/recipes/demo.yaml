@@ -2,16 +2,15 @@
 extends: kemlp/gtsrb
 data:
   name: drawn-signs
+  train_size: 3600
+  val_size: 120
 rules: signs
 main:
-  epochs: 6
+  epochs: 3
 sensors:
-  width: 16
-  epochs: 10
-  optimizer: adamw
-  rate: 0.006
-  adversary: {eps: 8/255}
-trainer:
-  precision: 32-true
+  epochs: 5
+  batch_size: 64
+  rate: 0.008
+  adversary: {eps: 8/255, steps: 1}
 evaluation:
-  limit: 240
+  limit: 96

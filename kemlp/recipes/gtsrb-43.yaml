@@ -1,4 +1,4 @@
-# All 43 classes of GTSRB: kemlp/gtsrb with a third view, narrower trunks, Muon and a short schedule.
+# All 43 classes of GTSRB: kemlp/gtsrb with their rules, on a short schedule.
 extends: kemlp/gtsrb
 data:
   classes: all
@@ -6,11 +6,10 @@ rules: signs-43
 main:
   width: 24
   epochs: 6
-  optimizer: muon
 sensors:
   widths: {border: 12, content: 24, centre: 32}
   epochs: 10
-  optimizer: muon
+  batch_size: 128
   rate: 0.008
   joint: 12
   adversary: {eps: 9/255}

@@ -23,7 +23,5 @@ sensors:
 graph:
   main_weight: 0
   rarity: 0.6
-trainer:
-  precision: auto
 evaluation:
   battery: patches

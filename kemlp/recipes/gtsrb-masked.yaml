@@ -11,8 +11,6 @@ main:
   optimizer: muon
   balance: 1
   augment: {warp: 0.12, light: 0.3, blur: 1, tone: 0.7}
-trainer:
-  precision: auto
 evaluation:
   attacks: [clean, "certify-patch:size=5", "certify-patch:size=7"]
   limit: 1000

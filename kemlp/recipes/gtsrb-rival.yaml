@@ -9,5 +9,3 @@ main:
   attack: ["pgd:eps=10/255,steps=2", "relative-pgd:eps=0.6,steps=1"]
   keep: last
   augment: {warp: 0.07, light: 0.2}
-trainer:
-  precision: auto

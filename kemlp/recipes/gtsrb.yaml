@@ -7,7 +7,8 @@ main:
   network: compact
   width: 16
   contrast: true
-  epochs: 12
+  epochs: 5
+  optimizer: muon
   smoothing: 0.1
   balance: 0.5
   augment: {warp: 0.07, light: 0.2, erase: 0.25}
@@ -17,10 +18,12 @@ defence:
 sensors:
   views: radial
   network: compact
-  width: 24
+  width: 16
+  widths: {centre: 32}
   epochs: 20
+  batch_size: 256
   optimizer: muon
-  rate: 0.008
+  rate: 0.011
   weight_decay: 0.1
   permissive_bias: 8
   preventative_bias: 2
@@ -31,5 +34,3 @@ sensors:
 graph:
   beta: 0.8
   eps: 8/255
-trainer:
-  precision: auto

@@ -26,8 +26,6 @@ graph:
 theory:
   attack: pgd:eps=2/255,steps=10
   limit: 250
-trainer:
-  precision: auto
 evaluation:
   attacks: [clean, "strong:eps=2/255"]
   limit: 250

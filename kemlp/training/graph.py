@@ -17,7 +17,7 @@ from robustlab.models.checkpoint import describe
 from robustlab.runtime import registry
 from robustlab.runtime.errors import require
 from robustlab.runtime.text import number
-from robustlab.training.adversary import Adversary, Attacks, specs_of, training_images
+from robustlab.training.adversary import Adversary, Attacks, search_copy, specs_of, training_images
 from robustlab.training.module import Decay, TrainingModule
 
 
@@ -157,8 +157,8 @@ class GraphTraining(TrainingModule):
         return votes, signals
 
     def _attacked(self, images: Tensor, labels: Tensor) -> Tensor:
-        surrogate = self.model.surrogates()[0]
         with frozen(self.model):
+            surrogate = search_copy(self.model, images, self.hparams["attack"]).surrogates()[0]
             return training_images(lambda batch: surrogate.scores(batch)[0], images, labels, self.hparams["attack"])
 
     @torch.no_grad()

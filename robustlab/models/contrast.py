@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 FLOOR = 0.03
 """Added to the deviation, so that the noise in a nearly flat image is not blown up."""
@@ -29,9 +30,13 @@ def contrast_of(images: Tensor) -> Tensor:
 
 def normalise_contrast(images: Tensor, mask: Tensor | None = None, floor: float = FLOOR) -> Tensor:
     """Give each image mean 0 and deviation about 1 over the pixels in `mask` (height x width), and zero the rest."""
-    axes, share = (1, 2, 3), 1 if mask is None else mask.mean()
-    inside = images if mask is None else images * mask
-    centred = images - inside.mean(axes, keepdim=True) / share
-    if mask is not None:
-        centred = centred * mask
-    return centred * ((centred * centred).mean(axes, keepdim=True) / share + floor**2).rsqrt()
+    # As one row for each image, in the order of its memory, it is a layer norm: one pass each way rather than a dozen.
+    axis = 1 if images.is_contiguous() else 3
+    pixels = images.movedim(1, axis)
+    rows, gain = pixels.flatten(1), None
+    with torch.autocast(images.device.type, enabled=False):
+        if mask is not None:
+            inside = mask.expand(1, *images.shape[1:]).movedim(1, axis).flatten()
+            stretch, gain = inside * inside.mean().rsqrt(), inside * inside.mean().sqrt()
+            rows = torch.addr(rows * stretch, rows @ (inside / inside.sum()), -stretch)
+        return F.layer_norm(rows, rows.shape[1:], gain, eps=floor**2).view_as(pixels).movedim(axis, 1)

@@ -1,32 +1,37 @@
-# The honest protocol at a CPU's budget: a compact network, single-step training attacks, three short trials.
+# The honest protocol at a CPU's budget: a narrower classifier/cifar10-fast, and one short trial for each back.
 study: semirobust
 data:
   name: cifar10
-backs: [3, 2]
+backs: [5, 3]
+choose: validation
 normal:
-  network: compact
-  width: 48
+  network: compact-resnet
+  width: 72
   mean: [0.4914, 0.4822, 0.4465]
   std: [0.2471, 0.2435, 0.2616]
-  epochs: 2
+  epochs: 1
   batch_size: 256
-  augment: &augment {mirror: 0.5}
-robust:
-  objective: pgd
-  adversary: {eps: 10/255, steps: 1}
-  epochs: 20
+  optimizer: muon
+  augment: {mirror: 0.5}
+robust: &fast
+  objective: fast
+  adversary: {eps: 9.5/255, steps: 3, ramp: 0.05}
+  noise: 1
+  smoothing: 0.1
+  epochs: 16
+  batch_size: 256
+  optimizer: muon
+  rate: 0.009
+  weight_decay: 0.12
+  average: 0.99
   keep: last
-  batch_size: 256
-  weight_decay: 0.15
-  augment: *augment
+  augment: {shift: 0.03, mirror: 0.5}
 trials:
-  objective: pgd
-  adversary: {eps: 10/255, steps: 1, ramp: 0}
-  count: 3
-  epochs: 3
-  batch_size: 256
-  weight_decay: 0.15
-  augment: *augment
+  <<: *fast
+  adversary: {eps: 9.5/255, steps: 3, ramp: 0}
+  count: 1
+  epochs: 4
+  keep: best
 protocol:
   limit: 2000
   validation: pgd:eps=8/255,steps=10,loss=margin

@@ -15,8 +15,6 @@ main:
   weight_decay: 0.15
   validation: pgd:eps=8/255,steps=5,loss=margin
   augment: {mirror: 0.5}
-trainer:
-  precision: auto
 evaluation:
   attacks: [clean, "strong:eps=8/255"]
   limit: 2000

@@ -44,7 +44,8 @@ class _Search:
         reading = self.victim.read(points, self.labels[index], margin, target)
         sizes = size_of(points.detach() - self.images[index], self.norm).where(reading.beaten, torch.inf)
         nearer = sizes < self.sizes[index]
-        self.points[index[nearer]], self.sizes[index[nearer]] = points.detach()[nearer], sizes[nearer]
+        self.points[index] = points.detach().where(column(nearer, points), self.points[index])
+        self.sizes[index] = sizes.where(nearer, self.sizes[index])
         return reading
 
     def climb(self, index: Tensor, points: Tensor, target: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:

@@ -18,8 +18,6 @@ main:
   average: 0.997
   validation: pgd:eps=8/255,steps=5,loss=margin
   augment: {shift: 0.0625, mirror: 0.5}
-trainer:
-  precision: auto
 evaluation:
   attacks: [clean, "strong:eps=8/255"]
   limit: 2000

@@ -20,5 +20,7 @@ main:
   decay: tenfold
   drops: [0.5, 0.75]
   augment: {shift: 0.125, mirror: 0.5}
+trainer:
+  precision: 32-true  # as published; auto is faster
 evaluation:
   attacks: [clean, strong]  # in the adversary's norm, at its eps
