@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-real test-wheel test-floors gpu-check peers
+.PHONY: demo test lint test-real test-wheel test-floors gpu-check peers results
 
 demo: .venv/installed
 	$(BIN)/python train.py kemlp/demo
@@ -35,6 +35,10 @@ gpu-check: $(if $(filter $(BIN)/python,$(GPU_PYTHON)),.venv/installed-dev)
 peers: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[benchmarks]'
 	$(BIN)/python -m pip install --quiet --no-deps imagecorruptions-imaug adv-lib
+
+# make results DATA=DIR [ONLY=REGEX]; see docs/results.md.
+results: peers
+	$(BIN)/python -m benchmarks.results $(if $(DATA),--data '$(DATA)') --only '$(ONLY)'
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -35,6 +35,17 @@ ATTACKS: dict[str, tuple[int, dict[str, Peer]]] = {
     "square:eps=8/255,queries=1000": (10, {"torchattacks": of_torchattacks("Square", eps=EPS, n_queries=1000)}),
     "autoattack:eps=8/255": (5, {}),
     "strong:eps=8/255": (5, {"pyautoattack": of_pyautoattack(EPS)}),
+    "strong:norm=l2,eps=0.5": (5, {}),
+    "strong:norm=l1,eps=10": (5, {}),
+    "strong:eps=8/255,target=next": (5, {}),
+    "distance:norm=l2": (10, {}),
+    "fab:eps=8/255,targets=3": (
+        10,
+        {"torchattacks": of_torchattacks("FAB", eps=EPS, steps=100, n_classes=4, multi_targeted=True)},
+    ),
+    "rays:eps=8/255,queries=1000": (10, {}),
+    "certify-patch:size=7": (5, {}),
+    "certify-smoothing:sigma=0.25,eps=0.25": (5, {}),
     **{
         spec: (10, {})
         for spec in ("fog:eps=1", "snow:eps=0.25", "jpeg:eps=0.125", "gabor:eps=20/255", "elastic:eps=1.5", "occlusion")

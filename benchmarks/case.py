@@ -4,7 +4,7 @@ import io
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -20,7 +20,9 @@ from robustlab import cli
 from robustlab.data.images import as_float
 from robustlab.data.split import Data, Split
 from robustlab.models import checkpoint
+from robustlab.report.tables import Table, csv_text, print_table
 from robustlab.runs.options import data_options, open_data
+from robustlab.runtime.files import write_text
 
 T = TypeVar("T")
 Work = Callable[[], Any]
@@ -102,6 +104,18 @@ def new_process(module: str, *words: object) -> str:
     """Runs `python -m`, imports and all, and returns what it printed."""
     line = [sys.executable, "-m", module, *map(str, words)]
     return subprocess.run(line, check=True, capture_output=True, text=True).stdout
+
+
+def report(header: list[str], rows: Iterable[list[str]], out: Path | None) -> None:
+    """Print each row as it is made, and then the table. With `out`, also write that CSV file."""
+    done = []
+    for row in rows:
+        print(*row, sep=" | ", flush=True)
+        done.append(row)
+    where = torch.cuda.get_device_name() if torch.cuda.is_initialized() else f"{torch.get_num_threads()} CPU threads"
+    print_table(Table(f"On {where}", header, done))
+    if out:
+        write_text(out, csv_text([header, *done]))
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:

@@ -7,18 +7,22 @@ The networks are small, undefended, and trained on drawn signs, so the figures a
 
 import argparse
 import re
+from collections.abc import Iterator
+from pathlib import Path
 
 import torch
 from pyautoattack import AutoAttack
 from torch import Tensor
 
 import robustlab
+from benchmarks.case import report
 from benchmarks.hidden_gradients import Defence, accuracy, attack_by_hand, catalogue, train_small_networks
 from datamodules import DrawnSigns
 from robustlab.data.images import as_float
 from robustlab.runtime.errors import FOREIGN_FAULTS
 
 BUDGETS = ("linf", 8 / 255), ("l2", 1.0)
+HEADER = ["Defence", "L-inf, 8/255: by hand", "strong", "AutoAttack", "L2, 1.0: by hand", "strong", "AutoAttack"]
 
 
 def under_autoattack(defence: Defence, images: Tensor, labels: Tensor, norm: str, eps: float) -> str:
@@ -32,18 +36,13 @@ def under_autoattack(defence: Defence, images: Tensor, labels: Tensor, norm: str
     return f"{accuracy(defence, images, attacked, labels):.0f}"
 
 
-def main() -> None:
-    """Print one row of a Markdown table for each defence."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--images", type=int, default=50)
-    parser.add_argument("--only", default="")
-    flags = parser.parse_args()
-    (data := DrawnSigns(1200, 12, flags.images)).setup()
+def rows(count: int, only: str) -> Iterator[list[str]]:
+    """One for each defence."""
+    (data := DrawnSigns(1200, 12, count)).setup()
     nets = train_small_networks(as_float(data.train.images), data.train.labels, data.class_names)
     images, labels = as_float(data.test.images), data.test.labels
-    print("| Defence |", *(f"{norm}: by hand | `strong` | AutoAttack |" for norm, _ in BUDGETS))
     for name, make in catalogue(nets, images).items():
-        if re.search(flags.only, name):
+        if re.search(only, name):
             torch.manual_seed(0)
             (defence := make()).model.eval()
             cells = [name]
@@ -52,7 +51,16 @@ def main() -> None:
                 both = attack_by_hand(defence, images, labels, norm, eps), ours
                 cells += [f"{accuracy(defence, images, attacked, labels):.0f}" for attacked in both]
                 cells.append(under_autoattack(defence, images, labels, norm, eps))
-            print("|", " | ".join(cells), "|", flush=True)
+            yield cells
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--images", type=int, default=50)
+    parser.add_argument("--only", default="")
+    parser.add_argument("--out", type=Path, help="Also write the table to this CSV file.")
+    flags = parser.parse_args()
+    report(HEADER, rows(flags.images, flags.only), flags.out)
 
 
 if __name__ == "__main__":

@@ -7,19 +7,22 @@ Every flag of `evaluate.py` that picks the model, the images or the device works
 
 import argparse
 import sys
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 from unittest.mock import Mock
 
 import torch
 from torch import Tensor, nn
 
 import robustlab
-from benchmarks.case import timed
+from benchmarks.case import report, timed
 from benchmarks.verdicts import model_and_images
 from robustlab.attacks.core.spaces import Metric, size_of
 from robustlab.runtime.text import number
 
 ORDERS: dict[Metric, float] = {"linf": torch.inf, "l2": 2, "l1": 1, "l0": 0}
+HEADER = ["Norm", "distance", "adversarial-library", "Foolbox", "Its curve / strong"]
 
 
 def of_adversarial_library(model: nn.Module, images: Tensor, labels: Tensor, norm: Metric, steps: int) -> Tensor:
@@ -38,15 +41,8 @@ def of_foolbox(model: nn.Module, images: Tensor, labels: Tensor, norm: Metric, s
     return attack.run(foolbox.PyTorchModel(model, (0, 1), images.device), images, labels)
 
 
-def main() -> None:
-    """Print each norm's medians and times, and then accuracy at each L-inf radius."""
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("checkpoint")
-    parser.add_argument("--steps", type=int, default=100, help="Of FMN.")
-    parser.add_argument("--ours", default="", help="Further options for distance, such as steps=200.")
-    parser.add_argument("--radii", nargs="*", default=[])
-    options, rest = parser.parse_known_args()
-    model, images, labels = model_and_images(options.checkpoint, rest)
+def rows(model: nn.Module, images: Tensor, labels: Tensor, options: argparse.Namespace) -> Iterator[list[str]]:
+    """For each norm the medians and times, and in L-inf the accuracy at each radius."""
     given = model.requires_grad_(False), images, labels
 
     def sizes(attacked: Tensor, norm: Metric) -> Tensor:
@@ -59,14 +55,24 @@ def main() -> None:
             for peer in (of_adversarial_library, of_foolbox)
         }
         results = {name: timed(attack) for name, attack in attacks.items()}
-        cells = (
-            f"{name} {sizes(found, norm).median():.4g} in {seconds:.1f} s" for name, (found, seconds) in results.items()
-        )
-        print(f"{norm}:", " | ".join(cells), flush=True)
+        medians = ((float(sizes(found, norm).median()), seconds) for found, seconds in results.values())
+        cells, curve = [f"{median:.4g}, {seconds:.1f} s".replace("inf", "none") for median, seconds in medians], []
         for radius in options.radii if norm == "linf" else []:
             strong = robustlab.evaluate(model, (images, labels), [f"strong:eps={radius}"]).rows[0]["robust"]
-            curve = (sizes(results["ours"][0], norm) > number(radius)).float().mean()
-            print(f"  at {radius}: the curve {curve:.1%}, strong {strong:.1%}", flush=True)
+            ours = (sizes(results["ours"][0], norm) > number(radius)).float().mean()
+            curve.append(f"{100 * ours:.0f} / {100 * strong:.0f} at {radius}")
+        yield [norm, *cells, ", ".join(curve)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("checkpoint")
+    parser.add_argument("--steps", type=int, default=100, help="Of FMN.")
+    parser.add_argument("--ours", default="", help="Further options for distance, such as steps=200.")
+    parser.add_argument("--radii", nargs="*", default=[])
+    parser.add_argument("--out", type=Path, help="Also write the table to this CSV file.")
+    options, rest = parser.parse_known_args()
+    report(HEADER, rows(*model_and_images(options.checkpoint, rest), options), options.out)
 
 
 if __name__ == "__main__":

@@ -106,12 +106,14 @@ def _command_line(inputs: Inputs, count: int) -> Work:
 
 
 def cases(inputs: Inputs) -> Iterator[Case]:
-    objectives: Any = "plain", "pgd", "trades", "doa", "fast"
+    objectives: Any = "plain", "pgd", "trades", "mart", "doa", "fast"
     for objective in objectives:
         peers: Any = {"torchattacks loop": partial(_theirs, PLAN)} if objective == "pgd" else {}
         yield Case(
             f"train {objective}", "Python", (256, 2560), partial(_ours, replace(PLAN, objective=objective)), peers
         )
+    for tool, plan in ("averaging", replace(PLAN, average=0.995)), ("AWP", replace(PLAN, perturbation=0.005)):
+        yield Case(f"train pgd with {tool}", "Python", (256, 2560), partial(_ours, replace(plan, objective="pgd")))
     yield Case("train a recipe, and report", "command line", (1280, 12_800), _command_line)
     yield Case(
         "train to equal robust accuracy",

@@ -42,6 +42,20 @@ def test_mart_follows_its_formula(model, batch, attacked):
     assert loss.item() == pytest.approx(expected.mean().item(), rel=1e-4)
 
 
+def test_generalised_cross_entropy_follows_its_formula_and_rises_from_the_usual_loss(model, batch):
+    logits, labels = model(batch[0]), batch[1].roll(1)
+    p = logits.softmax(1)[torch.arange(48), labels]
+    assert objectives.cross_entropy(logits, labels, 0, 0.7).item() == pytest.approx(((1 - p**0.7) / 0.7).mean().item())
+    usual = F.cross_entropy(logits, labels, label_smoothing=0.1).item()
+    assert objectives.cross_entropy(logits, labels, 0.1, 1e-6).item() == pytest.approx(usual, rel=1e-4)
+    module, seen = robustlab.Classifier(model, gce=0.8), []
+    watch = pl.callbacks.LambdaCallback(on_train_batch_start=lambda *_: seen.append(module.gce))
+    pl.Trainer(accelerator="cpu", max_epochs=1, callbacks=[watch], **QUIET).fit(module, [batch] * 4)
+    assert seen == pytest.approx([0, 0.4, 0.8, 0.8])
+    with pytest.raises(UserError, match="the trades objective has no gce"):
+        robustlab.Classifier(model, "trades", gce=0.7)
+
+
 @pytest.mark.parametrize("objective", ["pgd", "trades"])
 def test_weight_perturbation_takes_the_papers_step(model, batch, attacked, objective):
     def gradients(network, **options):

@@ -7,10 +7,11 @@ data:
 rules: signs
 main:
   epochs: 3
+  optimizer: muon
 sensors:
+  width: 16
   epochs: 5
   batch_size: 64
-  rate: 0.008
   adversary: {eps: 8/255, steps: 1}
 evaluation:
   limit: 96

@@ -2,9 +2,3 @@
 extends: kemlp/gtsrb
 data:
   name: folder
-main:
-  epochs: 12
-sensors:
-  width: 24
-  batch_size: 128
-  rate: 0.008

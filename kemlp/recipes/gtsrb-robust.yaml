@@ -1,14 +1,9 @@
 # The all-rounder: kemlp/gtsrb with sensors that read faint signs, and with its own sensors abstaining on those.
 extends: kemlp/gtsrb
 rules: signs-detail
-main:
-  epochs: 12
-  optimizer: adamw
 sensors:
   epochs: 32
-  batch_size: 128
-  rate: 0.008
-  widths: {border: 12, content: 24, centre: 32, detail: 20, hue: 20}
+  widths: {border: 12, centre: 32, detail: 20, hue: 20}
   view_attacks:
     detail: relative-pgd:eps=0.6,steps=1
     hue: relative-pgd:eps=0.6,steps=1

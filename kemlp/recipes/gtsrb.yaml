@@ -7,8 +7,7 @@ main:
   network: compact
   width: 16
   contrast: true
-  epochs: 5
-  optimizer: muon
+  epochs: 12
   smoothing: 0.1
   balance: 0.5
   augment: {warp: 0.07, light: 0.2, erase: 0.25}
@@ -18,12 +17,10 @@ defence:
 sensors:
   views: radial
   network: compact
-  width: 16
-  widths: {centre: 32}
+  width: 24
   epochs: 20
-  batch_size: 256
   optimizer: muon
-  rate: 0.011
+  rate: 0.008
   weight_decay: 0.1
   permissive_bias: 8
   preventative_bias: 2

@@ -102,11 +102,16 @@ def worst_case_table(results: Results) -> Table:
 def panel_tables(results: Results) -> list[Table]:
     """The model's own tables."""
 
-    def cell(value: Any) -> str:
-        return f"{value:.3f}" if isinstance(value, float) else "" if value is None else str(value)
+    def column(values: tuple[Any, ...]) -> list[str]:
+        places = 2 if all(value == round(value, 2) for value in values if isinstance(value, float)) else 3
+        return [f"{v:.{places}f}" if isinstance(v, float) else "" if v is None else str(v) for v in values]
+
+    def cells(rows: list[dict[str, Any]]) -> list[list[str]]:
+        columns = [column(tuple(row.get(key) for row in rows)) for key in rows[0]]
+        return [list(row) for row in zip(*columns, strict=True)]
 
     return [
-        Table(title, list(rows[0]), [[cell(value) for value in row.values()] for row in rows])
+        Table(title, list(rows[0]), cells(rows))
         for title, rows in results.about.get("panels", {}).items()
         if rows
     ]

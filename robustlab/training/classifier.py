@@ -14,7 +14,7 @@ from robustlab.runtime.ranks import gather
 from robustlab.training.adversary import Attacks, specs_of, training_images
 from robustlab.training.augment import Augment
 from robustlab.training.module import Decay, Optimizer, TrainingModule, model_in
-from robustlab.training.objectives import BatchLoss, Objective, attack_for, single_step
+from robustlab.training.objectives import BatchLoss, Objective, attack_for, check_gce, single_step
 
 GUARD_EVERY, GUARD_GAP, GUARD_STEPS = 20, 0.15, 100
 """Every 20 steps `fast` tries PGD too. If that fools 15 points more of the batch, it trains on PGD for 100 steps."""
@@ -35,6 +35,8 @@ class Classifier(TrainingModule):
         attack: Any SPEC, or a list of SPECs that share each batch. By default 10-step PGD at 8/255.
         ramp: The share of training over which the attack's eps rises from zero; 0.2 by default.
         smoothing: Label smoothing.
+        gce: The exponent of generalised cross-entropy, such as 0.7, which gives up on images that the model cannot
+            learn. It rises from 0, which is the usual loss, over the first half of training.
         trades_weight: The weight of the divergence in TRADES and MART; 6 by default.
         noise: For `fast`, the noise that its step starts from, as a multiple of eps; 2 by default.
         perturbation: Adversarial weight perturbation of this relative size, such as 0.005.
@@ -65,6 +67,7 @@ class Classifier(TrainingModule):
         *,
         ramp: float | None = None,
         smoothing: float = 0.0,
+        gce: float = 0.0,
         trades_weight: float | None = None,
         noise: float | None = None,
         perturbation: float = 0.0,
@@ -89,6 +92,7 @@ class Classifier(TrainingModule):
         require(ramp is None or (attack and 0 <= ramp <= 1), "ramp must be from 0 to 1, and needs an attack")
         require(0 <= smoothing < 1, "smoothing must be at least 0 and below 1")
         require(noise is None or (objective == "fast" and noise >= 0), "noise is for the fast objective, and from 0")
+        check_gce(gce, objective)
         sizes = {"class_names": class_names, "shape": shape, "mean": mean, "std": std}
         own: dict[str, Any] = {name: None if value is None else list(value) for name, value in sizes.items()}
         own |= {"width": width, "contrast": contrast}
@@ -99,7 +103,7 @@ class Classifier(TrainingModule):
         )
         own |= {"network": network if model is None else checkpoint.describe(model), "objective": objective}
         own |= {"attack": attack if attack is None or isinstance(attack, str) else list(attack), "ramp": ramp}
-        own |= {"smoothing": smoothing, "trades_weight": trades_weight, "noise": noise}
+        own |= {"smoothing": smoothing, "gce": gce, "trades_weight": trades_weight, "noise": noise}
         own |= {"perturbation": perturbation, "perturbation_from": perturbation_from}
         super().__init__(own, optimizer, rate, weight_decay, decay, drops, augment)
         self.guarded_until = 0
@@ -127,9 +131,13 @@ class Classifier(TrainingModule):
         guarded = plan["objective"] == "fast" and self._is_guarded(images, labels)
         objective: Objective = "pgd" if guarded else plan["objective"]
         options = plan["smoothing"], plan["trades_weight"], self.strength if plan["attack"] else 1
-        return BatchLoss(plan["attack"], objective, *options, self.perturbation, plan["noise"])(
-            self.model, images, labels
-        )
+        loss = BatchLoss(plan["attack"], objective, *options, self.perturbation, plan["noise"], self.gce)
+        return loss(self.model, images, labels)
+
+    @property
+    def gce(self) -> float:
+        """The exponent of generalised cross-entropy at this step."""
+        return self.hparams["gce"] and self.hparams["gce"] * min(2 * self.progress, 1)
 
     def get_extra_state(self) -> int:
         return self.guarded_until

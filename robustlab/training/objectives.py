@@ -45,10 +45,24 @@ def attack_for(objective: Objective, attack: Attacks | None, trades_weight: floa
     return attack
 
 
+def check_gce(gce: float, objective: Objective) -> None:
+    """Refuse an exponent that is out of range, or that the objective would ignore."""
+    require(0 <= gce <= 1, "gce must be from 0 to 1")
+    require(not gce or objective not in ("trades", "mart"), f"the {objective} objective has no gce")
+
+
 def single_step(model: nn.Module, images: Tensor, labels: Tensor, eps: float, noise: float) -> Tensor:
     """FGSM from uniform noise of up to `noise` a pixel, not projected back (de Jorge et al., 2022)."""
     start = (images + noise * (2 * torch.rand_like(images) - 1)).clamp(0, 1) if noise else images
     return fgsm(Victim.of(model), start, labels, 0, eps=eps)
+
+
+def cross_entropy(logits: Tensor, labels: Tensor, smoothing: float, gce: float) -> Tensor:
+    """The batch's mean. With `gce` = q, each -log p of a label becomes (1 - p^q) / q (Zhang and Sabuncu, 2018)."""
+    if not gce:
+        return F.cross_entropy(logits, labels, label_smoothing=smoothing)
+    logs = logits.float().log_softmax(1)
+    return -(1 - smoothing) * (gce * score_of(logs, labels)).expm1().mean() / gce - smoothing * logs.mean()
 
 
 def adversarial_loss(
@@ -99,6 +113,7 @@ class BatchLoss:
 
     Attributes:
         noise: For `fast`, the noise that its step starts from, as a multiple of eps.
+        gce: As in `cross_entropy`; not for TRADES or MART.
     """
 
     attack: Attacks | None
@@ -108,6 +123,7 @@ class BatchLoss:
     strength: float
     perturbation: float
     noise: float | None = None
+    gce: float = 0
 
     def __call__(self, model: nn.Module, images: Tensor, labels: Tensor) -> Tensor:
         images, labels = as_float(images) if images.dtype == torch.uint8 else images, labels.long()
@@ -132,7 +148,7 @@ class BatchLoss:
 
     def _loss(self, model: nn.Module, images: Tensor, attacked: Tensor, labels: Tensor) -> Tensor:
         if self.objective not in ("trades", "mart"):
-            return F.cross_entropy(model(attacked), labels, label_smoothing=self.smoothing)
+            return cross_entropy(model(attacked), labels, self.smoothing, self.gce)
         clean, logits = model(torch.cat([images, attacked])).float().chunk(2)
         weight = TRADES_WEIGHT if self.trades_weight is None else self.trades_weight
         apart = weight * divergence(logits, labels, clean)

@@ -11,7 +11,7 @@ from robustlab.runtime.errors import require
 from robustlab.training.adversary import Adversary, specs_of
 from robustlab.training.augment import Augment
 from robustlab.training.module import Decay, Optimizer
-from robustlab.training.objectives import FAST_NOISE, OWN_ATTACKS, Objective, attack_for, occlusion_spec
+from robustlab.training.objectives import FAST_NOISE, OWN_ATTACKS, Objective, attack_for, check_gce, occlusion_spec
 
 
 @dataclass
@@ -88,6 +88,7 @@ class Training(Schedule):
             for certify-smoothing; or cutout, for certify-patch.
         attack: Any SPEC to train on, or a list that shares each batch, in place of the adversary's PGD.
         smoothing: Label smoothing.
+        gce: The exponent of generalised cross-entropy, such as 0.7; 0 for the usual loss.
         trades_weight: The weight of the robustness term in TRADES and MART.
         noise: For fast, the noise that its step starts from, as a multiple of eps.
         occlusion: The side of DOA's square, in pixels.
@@ -97,6 +98,7 @@ class Training(Schedule):
     adversary: Adversary = field(default_factory=Adversary)
     attack: str | list[str] | None = None
     smoothing: float = 0.0
+    gce: float = 0.0
     trades_weight: float = 6.0
     noise: float = FAST_NOISE
     occlusion: int = 7
@@ -105,10 +107,11 @@ class Training(Schedule):
         super().__post_init__()
         require(0 <= self.smoothing < 1 and self.occlusion >= 1, "smoothing must be below 1, and occlusion at least 1")
         attack_for(self.objective, self.arguments().get("attack", self.attack))
+        check_gce(self.gce, self.objective)
 
     def arguments(self) -> dict[str, Any]:
         """For `Classifier`, after its network."""
-        arguments = self.optimisation() | {"objective": self.objective, "smoothing": self.smoothing}
+        arguments = self.optimisation() | {"objective": self.objective, "smoothing": self.smoothing, "gce": self.gce}
         if self.objective != "plain":
             usual = (OWN_ATTACKS | {"doa": occlusion_spec(self.occlusion)}).get(self.objective, self.adversary.spec())
             arguments |= {"attack": self.attack or usual, "ramp": self.adversary.ramp}

@@ -15,11 +15,10 @@ def _regained(times: Rows, folder: Path, title: str) -> None:
         for row in times:
             axes.plot(row[key], row["regained"], "o", color="C0")
             axes.annotate(f"back of {row['back']}", (row[key], row["regained"]), (5, -10), textcoords="offset points")
+        right = 1.25 * max(row[key] for row in times) or 1
         axes.axhline(100, color="grey", linestyle="--")
         axes.margins(0.15)
-        axes.set(
-            xlabel=key + ", %" * (key != "seconds"), ylabel="% of the robust model's accuracy under attack", xlim=0
-        )
+        axes.set(xlabel=key + ", %" * (key != "seconds"), ylabel="robust accuracy regained, %", xlim=(0, right))
 
 
 def draw(findings: list[Finding], times: Rows, target: float, folder: Path, title: str) -> None:

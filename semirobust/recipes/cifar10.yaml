@@ -15,20 +15,22 @@ normal:
   augment: {mirror: 0.5}
 robust: &fast
   objective: fast
-  adversary: {eps: 9.5/255, steps: 3, ramp: 0.05}
-  noise: 1
-  smoothing: 0.1
+  adversary: {eps: 9/255, steps: 3, ramp: 0.05}
+  noise: 0.5
+  smoothing: 0.03
+  gce: 0.7
   epochs: 16
   batch_size: 256
   optimizer: muon
-  rate: 0.009
+  rate: 0.007
   weight_decay: 0.12
   average: 0.99
   keep: last
   augment: {shift: 0.03, mirror: 0.5}
 trials:
   <<: *fast
-  adversary: {eps: 9.5/255, steps: 3, ramp: 0}
+  adversary: {eps: 9/255, steps: 3, ramp: 0}
+  tolerance: 0
   count: 1
   epochs: 4
   keep: best

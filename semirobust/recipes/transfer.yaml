@@ -5,16 +5,17 @@ data:
 back: 3
 main:
   objective: fast
-  adversary: {eps: 9/255, steps: 3, ramp: 0}
-  noise: 1
-  smoothing: 0.1
-  epochs: 4
+  adversary: {eps: 9.5/255, steps: 3, ramp: 0}
+  noise: 0.5
+  smoothing: 0.03
+  epochs: 3
   batch_size: 256
   optimizer: muon
   rate: 0.006
-  weight_decay: 0.15
+  weight_decay: 0.12
+  average: 0.995
   validation: pgd:eps=8/255,steps=5,loss=margin
-  augment: {mirror: 0.5}
+  augment: {shift: 0.03, mirror: 0.5}
 evaluation:
   attacks: [clean, "strong:eps=8/255"]
   limit: 2000

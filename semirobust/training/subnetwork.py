@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from robustlab.runtime.errors import require
 from robustlab.training.adversary import Attacks
 from robustlab.training.augment import Augment
 from robustlab.training.classifier import Classifier
 from robustlab.training.module import Decay, Optimizer
-from robustlab.training.objectives import Objective
+from robustlab.training.objectives import Objective, cross_entropy
 from robustlab.training.perturbation import perturbed_loss
 from semirobust.model.cut import Cut, cut_network, network_of
 from semirobust.model.front_cache import FrontCache
@@ -43,6 +42,7 @@ class Subnetwork(Classifier):
         *,
         ramp: float | None = None,
         smoothing: float = 0.0,
+        gce: float = 0.0,
         trades_weight: float | None = None,
         noise: float | None = None,
         perturbation: float = 0.0,
@@ -61,6 +61,7 @@ class Subnetwork(Classifier):
             attack,
             ramp=ramp,
             smoothing=smoothing,
+            gce=gce,
             trades_weight=trades_weight,
             noise=noise,
             perturbation=perturbation,
@@ -101,7 +102,7 @@ class Subnetwork(Classifier):
         logits, smoothing = self.cache.logits, self.hparams["smoothing"]
         loss = perturbed_loss(
             self.model,
-            lambda: F.cross_entropy(logits(batch[0]), batch[1], label_smoothing=smoothing),
+            lambda: cross_entropy(logits(batch[0]), batch[1], smoothing, self.gce),
             self.perturbation,
         )
         self.log("loss", loss, prog_bar=True)
