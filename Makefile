@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-real test-wheel test-floors gpu-check peers results
+.PHONY: demo test lint test-real test-wheel gpu-check peers results
 
 demo: .venv/installed
 	$(BIN)/python train.py kemlp/demo
@@ -21,9 +21,6 @@ test-real: .venv/installed-dev
 
 test-wheel:
 	PYTHON=$(PYTHON) .ci/wheel
-
-test-floors:
-	PYTHON=$(PYTHON) .ci/floors
 
 # In an environment that is already set up: make gpu-check GPU_PYTHON=python
 GPU_PYTHON ?= $(BIN)/python

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from PIL import Image
@@ -24,7 +24,6 @@ from robustlab.report.tables import Table, csv_text, print_table
 from robustlab.runs.options import data_options, open_data
 from robustlab.runtime.files import write_text
 
-T = TypeVar("T")
 Work = Callable[[], Any]
 NEW_PROCESS = "new process"
 
@@ -118,7 +117,7 @@ def report(header: list[str], rows: Iterable[list[str]], out: Path | None) -> No
         write_text(out, csv_text([header, *done]))
 
 
-def timed(work: Callable[[], T]) -> tuple[T, float]:
+def timed[T](work: Callable[[], T]) -> tuple[T, float]:
     """The result, and the seconds taken: the best of up to three runs while they are short, or of half a second's."""
     times: list[float] = []
     while sum(times) < (2 if len(times) < 3 else 0.5):

@@ -181,7 +181,7 @@ def catalogue(nets: list[Any], examples: Tensor) -> dict[str, Callable[[], Defen
 
     def scripted() -> Defence:
         with warnings.catch_warnings(action="ignore"):  # tracing warns about the network's check of its input's shape
-            traced = torch.jit.trace(net, examples[:2])
+            traced = torch.jit._trace.trace(net, examples[:2])
         return Defence(Defended(torch.no_grad()(lambda x, net: one_hot(net(x))), traced), net)
 
     return {

@@ -11,6 +11,7 @@ from test_attack_strength import linear_problem
 import robustlab
 from benchmarks.hidden_gradients import Defended, one_hot
 from robustlab.attacks.core.spaces import L1Ball
+from robustlab.attacks.core.spec import Spec
 from robustlab.data.split import Split
 from robustlab.evaluation.battery import entries_of
 from robustlab.evaluation.metrics import interval, interval_of
@@ -70,6 +71,16 @@ def test_a_distance_row_has_its_median_and_a_curve_that_agrees_with_strong(model
         "accuracy-against-linf-distance.pdf",
     }
     assert json.dumps(results.plain(), allow_nan=False) and "median distance" in (tmp_path / "report.html").read_text()
+
+
+def test_a_point_that_rounding_puts_just_inside_the_boundary_still_gives_a_distance(model, batch, monkeypatch):
+    expected, search = distances_of(model, batch, "distance:norm=l2"), Spec.__call__
+
+    def just_short(spec, victim, images, *rest, **options):
+        return images.lerp(search(spec, victim, images, *rest, **options), 0.995)
+
+    monkeypatch.setattr(Spec, "__call__", just_short)
+    assert torch.allclose(distances_of(model, batch, "distance:norm=l2"), expected, rtol=0.01)
 
 
 def test_distance_sees_through_a_defence_and_refuses_a_random_model(model, batch):

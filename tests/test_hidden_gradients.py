@@ -42,7 +42,7 @@ def row_of(model, batch, spec, **options):
 
 def sealed(model):
     """The same function, where neither its operations nor its modules can be seen."""
-    traced = torch.jit.trace(copy.deepcopy(model).requires_grad_(False), torch.rand(2, 3, 32, 32))
+    traced = torch.jit._trace.trace(copy.deepcopy(model).requires_grad_(False), torch.rand(2, 3, 32, 32))
     return lambda images: torch.from_numpy(traced.forward(torch.from_numpy(images.detach().numpy())).numpy())
 
 

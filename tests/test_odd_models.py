@@ -41,7 +41,7 @@ KINDS = {
     "dict": around(lambda x, net: {"features": x.flatten(1), "out": net(x)}),
     "logits attribute": around(lambda x, net: SimpleNamespace(logits=net(x))),
     "export": lambda net, images: torch.export.export(net, (images[:5],)).module(),
-    "frozen script": lambda net, images: torch.jit.freeze(torch.jit.trace(net, images[:2])),
+    "frozen script": lambda net, images: torch.jit._freeze.freeze(torch.jit._trace.trace(net, images[:2])),
 }
 
 

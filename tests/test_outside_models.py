@@ -135,7 +135,7 @@ def test_the_weights_of_a_deeper_network_are_refused(tmp_path):
 
 
 SAVERS = {
-    "TorchScript": lambda model, images, path: torch.jit.trace(model, images).save(path),
+    "TorchScript": lambda model, images, path: torch.jit._trace.trace(model, images).save(path),
     "torch.export": lambda model, images, path: torch.export.save(torch.export.export(model, (images,)), path),
     "Python object": lambda model, images, path: torch.save(model, path),
 }

@@ -16,6 +16,7 @@ import semirobust
 from robustlab import UserError, cli
 from robustlab.callbacks import best_epoch
 from robustlab.data.batches import Batches
+from robustlab.data.split import Split
 from robustlab.models import checkpoint
 from robustlab.runs.extra import read_extra
 from robustlab.runs.plan import read_plan
@@ -50,7 +51,9 @@ def test_generalised_cross_entropy_follows_its_formula_and_rises_from_the_usual_
     assert objectives.cross_entropy(logits, labels, 0.1, 1e-6).item() == pytest.approx(usual, rel=1e-4)
     module, seen = robustlab.Classifier(model, gce=0.8), []
     watch = pl.callbacks.LambdaCallback(on_train_batch_start=lambda *_: seen.append(module.gce))
-    pl.Trainer(accelerator="cpu", max_epochs=1, callbacks=[watch], **QUIET).fit(module, [batch] * 4)
+    pl.Trainer(accelerator="cpu", max_epochs=1, callbacks=[watch], **QUIET).fit(
+        module, Batches(Split(*batch), 12, train=True)
+    )
     assert seen == pytest.approx([0, 0.4, 0.8, 0.8])
     with pytest.raises(UserError, match="the trades objective has no gce"):
         robustlab.Classifier(model, "trades", gce=0.7)

@@ -23,7 +23,8 @@ def figures_of(out: Path, keep: Collection[str]) -> Figures:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", info.read_text()) if info.exists() else None
     processor = (named[1] if named else platform.processor()) + " with bf16" * has_bf16(torch.device("cpu"))
-    about = {"processor": processor, "code": all_code()[:16]}
+    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None  # every job takes one if there is one
+    about = {"processor": gpu or processor, "code": all_code()[:16]}
     if not out.is_dir():
         header, *rows = csv.reader(out.with_name(f"{out.name}.csv").read_text().splitlines())
         return about | {"header": header, "table": rows}

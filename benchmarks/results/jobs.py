@@ -25,7 +25,7 @@ class Job:
     """One command, in which `DATA/` is the folder of data sets and `RUNS/NAME` is another job's output.
 
     Attributes:
-        alone: Whether its time is one of its results, so that it gets every core. The others get one each.
+        alone: Whether it gets every core, as when its time is one of its results. The others get one each.
         keep: What the tables need of its results besides the rows: `per_class`, or the titles of panels.
     """
 

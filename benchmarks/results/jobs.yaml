@@ -7,13 +7,13 @@ kemlp:
 
 ablation:
   no-main: >-
-    python train.py kemlp/gtsrb --data.root DATA/gtsrb --sensors.reuse RUNS/gtsrb --graph.beta 1
+    python train.py kemlp/gtsrb --data.root DATA/gtsrb --seed 1 --sensors.reuse RUNS/gtsrb-1 --graph.beta 1
     --evaluation.attacks [strong:eps=8/255] --evaluation.limit 1000
   no-fit: >-
-    python train.py kemlp/gtsrb --data.root DATA/gtsrb --sensors.reuse RUNS/gtsrb --graph.fit false
+    python train.py kemlp/gtsrb --data.root DATA/gtsrb --seed 1 --sensors.reuse RUNS/gtsrb-1 --graph.fit false
     --evaluation.attacks [strong:eps=8/255] --evaluation.limit 1000
   no-bias: >-
-    python train.py kemlp/gtsrb --data.root DATA/gtsrb --sensors.permissive_bias 1 --sensors.preventative_bias 1
+    python train.py kemlp/gtsrb --data.root DATA/gtsrb --seed 1 --sensors.permissive_bias 1 --sensors.preventative_bias 1
     --evaluation.attacks [strong:eps=8/255] --evaluation.limit 1000
 
 all-rounder:
@@ -42,7 +42,7 @@ certificates:
     --attack certify-patch:sticker=true
 
 papers:
-  grabcut: python train.py kemlp/gtsrb-grabcut --data.root DATA/gtsrb
+  grabcut: {command: python train.py kemlp/gtsrb-grabcut --data.root DATA/gtsrb, alone: true}
   stored:
     command: python train.py semirobust/cifar10-stored --data.root DATA/cifar10
     keep: [Accuracy on test images, Rho by layer]
@@ -63,7 +63,7 @@ cifar:
     --evaluation.limit 1000
 
 peers:
-  peers-pipeline: {command: python -m benchmarks.verdicts RUNS/gtsrb --limit 100 --compare strong, alone: true}
+  peers-pipeline: {command: python -m benchmarks.verdicts RUNS/gtsrb-1 --limit 100 --compare strong, alone: true}
   peers-compact: {command: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 100 --compare strong pgd-1000 pgd-10, alone: true}
   peers-mnist:
     command: >-
@@ -93,7 +93,7 @@ peers:
     alone: true
 
 precision:
-  precision-pipeline: python -m benchmarks.verdicts RUNS/gtsrb --limit 1000 --compare fp32
+  precision-pipeline: python -m benchmarks.verdicts RUNS/gtsrb-1 --limit 1000 --compare fp32
   precision-compact: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 1000 --eps 0.5/255 8/255 --compare fp32
   precision-cifar: python -m benchmarks.verdicts RUNS/cifar10-fast --limit 300 --compare fp32
   precision-resnet20: >-
@@ -114,12 +114,12 @@ attacks:
     alone: true
 
 speed:
-  speed-attacks: {command: "python -m benchmarks RUNS/gtsrb RUNS/gtsrb-pgd --only '^attack|PGD'", alone: true}
-  speed-training: {command: "python -m benchmarks RUNS/gtsrb RUNS/gtsrb-pgd --only ^train", alone: true}
+  speed-attacks: {command: "python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only '^attack|PGD'", alone: true}
+  speed-training: {command: "python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only ^train", alone: true}
   speed-loading:
-    command: python -m benchmarks RUNS/gtsrb RUNS/gtsrb-pgd --set name=gtsrb,root=DATA/gtsrb --only ^load
+    command: python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --set name=gtsrb,root=DATA/gtsrb --only ^load
     alone: true
-  speed-corruptions: {command: python -m benchmarks RUNS/gtsrb RUNS/gtsrb-pgd --only corruption, alone: true}
+  speed-corruptions: {command: python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only corruption, alone: true}
   speed-studies:
-    command: python -m benchmarks RUNS/gtsrb RUNS/gtsrb-pgd --only 'help|views|classify|predict|^report|mutual|lambda|stored'
+    command: python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only 'help|views|classify|predict|^report|mutual|lambda|stored'
     alone: true

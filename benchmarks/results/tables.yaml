@@ -50,7 +50,7 @@ ablation:
     "`strong` at 8/255": {attack: *at-8}
     95% interval: {attack: *at-8, field: robust_interval}
   rows:
-    The whole pipeline: {jobs: [gtsrb], model: pipeline}
+    The whole pipeline: {jobs: [gtsrb-1], model: pipeline}
     No main model: {jobs: [no-main], model: pipeline}
     No fitted graph: {jobs: [no-fit], model: pipeline}
     No biased loss: {jobs: [no-bias], model: pipeline}
@@ -150,8 +150,9 @@ pgd-training:
 precision:
   kind: benchmark
   corner: Model
-  without: [Peer, Attack]
+  without: [Peer, Attack, "Seconds, ours", "Seconds, theirs", Speed]
   jobs:
+    precision-pipeline: "`kemlp/gtsrb`"
     precision-compact: "`kemlp/gtsrb-pgd`"
     precision-cifar: "`classifier/cifar10-fast`"
     precision-resnet20: Idelbayev's ResNet-20

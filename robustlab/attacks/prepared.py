@@ -32,6 +32,8 @@ CALLS = 40
 """The default budget, per image, of passes through a costly pipeline."""
 POOLED = 16
 """The batches that an attack which `pools` takes at once."""
+STRETCHES = 1, 1.001, 1.01
+"""A nearest point lies on the boundary, where the real model may round the other way. Then it is tried further out."""
 
 Attempt = tuple[str, Callable[[Tensor, Tensor], Tensor]]
 """The name of a way into the model, and a function from images and labels to attacked images."""
@@ -123,9 +125,13 @@ class Prepared(Judge):
         for _, victim in self._victims(spec, ledger) if len(index) else []:
             candidates = spec(victim, self._laid_out(spec, images[index]), labels[index], seed).detach().contiguous()
             check_output(candidates, images[index], None, spec.text)
-            size = size_of(candidates - images[index], spec.options["norm"])
-            nearer = (self.judge(candidates, labels[index], ledger) == victim.targeted) & (size < sizes[index])
-            attacked[index[nearer]], sizes[index[nearer]] = candidates[nearer], size[nearer]
+            for stretch in STRETCHES:
+                points = images[index].lerp(candidates, stretch).clamp(0, 1)
+                size = size_of(points - images[index], spec.options["norm"])
+                if not (nearer := (size > 0) & (size < sizes[index])).any():
+                    break
+                nearer &= self.judge(points, labels[index], ledger) == victim.targeted
+                attacked[index[nearer]], sizes[index[nearer]] = points[nearer], size[nearer]
         return attacked, sizes.isinf()
 
     @cached_property

@@ -1,5 +1,6 @@
 """The `robustlab` command. It imports a verb only to run it, so that help is instant."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -20,6 +21,7 @@ def _imported(name: str) -> ModuleType:
         finally:
             gc.freeze()
             gc.enable()
+            atexit.register(gc.unfreeze)  # or else triton would report them as leaks
     return sys.modules[name]
 
 

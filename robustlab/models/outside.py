@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.jit._serialization import load as load_script  # torch no longer exports it, but such files are still about
 
 from robustlab.data.preprocessing import Preprocessing
 from robustlab.models.checkpoint import load_weights, program_kind, read_file
@@ -166,7 +167,7 @@ def _read_trusted(path: Path) -> Any:
             with path.open("rb") as file:
                 return torch.export.load(file).module()
         if kind == "TorchScript":
-            return torch.jit.load(path, map_location="cpu").eval()
+            return load_script(path, map_location="cpu").eval()
         if path.suffix.lower() == ".safetensors":
             return read_file(path)
         content = torch.load(path, map_location="cpu", weights_only=False)

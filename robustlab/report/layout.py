@@ -110,8 +110,4 @@ def panel_tables(results: Results) -> list[Table]:
         columns = [column(tuple(row.get(key) for row in rows)) for key in rows[0]]
         return [list(row) for row in zip(*columns, strict=True)]
 
-    return [
-        Table(title, list(rows[0]), cells(rows))
-        for title, rows in results.about.get("panels", {}).items()
-        if rows
-    ]
+    return [Table(title, list(rows[0]), cells(rows)) for title, rows in results.about.get("panels", {}).items() if rows]

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from robustlab.attacks.core.accelerate import learns_channels_last
 from robustlab.attacks.core.guard import reseed
 from robustlab.callbacks.averaging import WeightAveraging
 from robustlab.callbacks.best_epoch import BestEpoch
@@ -136,7 +137,8 @@ class Run:
             enable_progress_bar=options.enable_progress_bar and not redraw_rarely(),
             default_root_dir=last.parent,
         )
-        module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if learns_channels_last(module):
+            module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         resumed = last if broadcast(last.exists()) else None
         try:
             trainer.fit(module, batches, val and Batches(val, 256, train=False), ckpt_path=resumed, weights_only=True)

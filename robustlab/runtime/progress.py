@@ -2,13 +2,11 @@
 
 import sys
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm.auto import tqdm
 
 from robustlab.runtime.ranks import is_writer
-
-T = TypeVar("T")
 
 
 def say(message: str) -> None:
@@ -30,7 +28,7 @@ class _Lines(tqdm):
             say(f"  {self}")
 
 
-def bar(description: str, total: int, items: Iterable[T] | None = None) -> "tqdm[T]":
+def bar[T](description: str, total: int, items: Iterable[T] | None = None) -> "tqdm[T]":
     """A bar that appears once the work has taken a moment."""
     options: dict[str, Any] = {"leave": False, "disable": not is_writer()}
     if redraw_rarely():

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -11,7 +11,6 @@ from torch import Tensor
 
 from robustlab.runtime.errors import UserError
 
-T = TypeVar("T")
 MESSAGE_BYTES = 32 << 20
 _alone = ContextVar("alone", default=False)
 
@@ -37,7 +36,7 @@ def is_writer() -> bool:
     return process_rank()[0] == 0
 
 
-def gather(value: T) -> list[T]:
+def gather[T](value: T) -> list[T]:
     """Every process's value, by rank. The values are pickled, so use `gather_rows` for images."""
     values: list[Any] = [value] * process_rank()[1]
     if len(values) > 1:
@@ -65,7 +64,7 @@ def gather_rows(rows: Tensor | None) -> list[Tensor]:
     return parts
 
 
-def broadcast(value: T) -> T:
+def broadcast[T](value: T) -> T:
     """The value that rank 0 has."""
     values = [value]
     if process_rank()[1] > 1:
@@ -79,7 +78,7 @@ def barrier() -> None:
         dist.barrier()
 
 
-def on_writer(work: Callable[[], T]) -> T:
+def on_writer[T](work: Callable[[], T]) -> T:
     """Do `work` on rank 0 alone. Every rank then returns its result, or raises its refusal."""
     outcome: Any = None
     if is_writer():

@@ -11,14 +11,13 @@ from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 from robustlab.runtime.errors import UserError, unknown
 
 Kind = Literal[
     "studies", "recipes", "models", "networks", "datamodules", "views", "sensors", "surrogates", "glossaries"
 ]
-T = TypeVar("T")
 
 _SINGULAR = {"studies": "study", "datamodules": "data set"}
 _imported: dict[tuple[Kind, str], Any] = {}
@@ -30,7 +29,7 @@ def _installed(kind: Kind) -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group=f"robustlab.{kind}")}
 
 
-def register(kind: Kind, name: str) -> Callable[[T], T]:
+def register[T](kind: Kind, name: str) -> Callable[[T], T]:
     """A decorator that gives a class or function of your own a name, for recipes and flags to use.
 
     Put it in a module, and pass that as `--import`. A checkpoint stores only the name.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -26,7 +26,6 @@ from robustlab.runtime.text import number
 Attacks = str | Sequence[str]
 """One SPEC, or several."""
 Network = Callable[[Tensor], Tensor]
-Module = TypeVar("Module", bound=nn.Module)
 
 COPY_FROM = 256
 """On a CPU, an attack searches a faster copy of the model if its steps times its images come to this many; smaller ones
@@ -93,7 +92,7 @@ def validation_attacks(attack: Attacks) -> list[str]:
     return [f"pgd:norm={spec.ball[0]},eps={spec.ball[1]},steps=10" if spec.ball else spec.text for spec in specs]
 
 
-def search_copy(model: Module, images: Tensor, attack: Attacks, steps: int | None = None) -> Module:
+def search_copy[Module: nn.Module](model: Module, images: Tensor, attack: Attacks, steps: int | None = None) -> Module:
     """What a training attack should search, while `model` is `frozen`: a copy with batch norm folded, and in bf16 where
     the processor has it, or else the model itself.
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchmetrics import MeanMetric
 
+from robustlab.attacks.core.accelerate import learns_channels_last
 from robustlab.attacks.core.checks import check_input, is_right
 from robustlab.data.images import as_float
 from robustlab.data.split import unpack
@@ -117,7 +118,8 @@ class TrainingModule(pl.LightningModule):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         images, labels = self._unpacked(batch, batch_idx)
-        loss = self.loss(self.augment(images) if self.augment else images, labels)
+        images = self.augment(images) if self.augment else images
+        loss = self.loss(images if learns_channels_last(self) else images.contiguous(), labels)
         self.log("loss", loss, prog_bar=True)
         return loss
 

@@ -48,6 +48,13 @@ def channels_last(images: Tensor) -> Tensor:
     return images.to(memory_format=torch.channels_last)
 
 
+def learns_channels_last(model: nn.Module) -> bool:
+    """Whether it can be trained in that layout. On a CPU, torch writes out of bounds when it finds the weight gradient
+    of a strided 1x1 convolution whose input channels do not fill a register."""
+    convolutions = (module for module in model.modules() if isinstance(module, nn.Conv2d))
+    return not any(c.kernel_size == (1, 1) and max(c.stride) > 1 and c.in_channels < 16 for c in convolutions)
+
+
 def agree(logits: Tensor, expected: Tensor, tolerance: float = 1e-4) -> bool:
     """Whether two sets of logits differ by no more than rounding error."""
     largest = float(expected.nan_to_num(neginf=0).abs().max())
