@@ -26,8 +26,8 @@ def figures_of(out: Path, keep: Collection[str]) -> Figures:
     gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else None  # every job takes one if there is one
     about = {"processor": gpu or processor, "code": all_code()[:16]}
     if not out.is_dir():
-        header, *rows = csv.reader(out.with_name(f"{out.name}.csv").read_text().splitlines())
-        return about | {"header": header, "table": rows}
+        header, *table = csv.reader(out.with_name(f"{out.name}.csv").read_text().splitlines())
+        return about | {"header": header, "table": table}
     results = json.loads((out / "results.json").read_text())
     rows = [{key: row[key] for key in row if key in (*FIELDS, *keep)} for row in results["rows"]]
     return about | {"rows": rows} | {title: panel for title, panel in results["panels"].items() if title in keep}
