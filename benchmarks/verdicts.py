@@ -3,12 +3,13 @@
     python -m benchmarks.verdicts RUN --limit 300 --compare strong pgd-1000 pgd-10
     python -m benchmarks.verdicts FILE --network resnet20 --mean ... --std ... --images DIR --limit 300 --eps 0.5/255
 
-The comparison `fp32` sets `strong` beside its own search in fp32. Every flag of `evaluate.py` that picks the model, the
-images or the device works here too.
+The comparison `fp32` sets `strong` beside its own search in fp32, and emulates bf16 if the processor has none. Every
+flag of `evaluate.py` that picks the model, the images or the device works here too.
 """
 
 import argparse
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import fields
 from functools import partial
 from itertools import product
@@ -19,7 +20,9 @@ from torch import Tensor, nn
 
 import robustlab
 from benchmarks.case import report, timed
+from benchmarks.emulation import emulated_bf16
 from benchmarks.peers import Peer, of_pyautoattack, of_torchattacks, survivors
+from robustlab.attacks.core.reduced import has_bf16
 from robustlab.cli.evaluate import parse
 from robustlab.data.images import as_float
 from robustlab.models.outside import Architecture
@@ -69,13 +72,15 @@ def rows(model: nn.Module, images: Tensor, labels: Tensor, options: argparse.Nam
     for radius, comparison in product(options.eps, options.compare):
         (spec, title, peer), eps = COMPARISONS[comparison], number(radius)
         spec = spec.format(step=eps / 4) + f"eps={eps},norm={options.norm}"
-        results, seconds = timed(partial(evaluate, [spec]))
+        with emulated_bf16() if (emulates := comparison == "fp32" and not has_bf16(images.device)) else nullcontext():
+            results, seconds = timed(partial(evaluate, [spec]))
+        search = results.rows[0]["search_precision"].replace("bf16", "bf16" + ", emulated" * emulates)
         theirs = partial(survivors, peer(eps, options.norm), model, images, labels)
         other, their_seconds = peers[title, radius] = peers.get((title, radius)) or timed(theirs)
         mine, other = results.verdicts[name, spec, "adaptive"].robust, other.cpu()
         attack = comparison.replace("fp32", "strong")
         yield [
-            *(radius, f"{len(images):,}", attack, results.rows[0]["search_precision"], title),
+            *(radius, f"{len(images):,}", attack, search, title),
             *(percent(float(each.float().mean())) for each in (mine, other)),
             *(str(int(each.sum())) for each in (other & ~mine, mine & ~other)),
             *(f"{seconds:.3g}", f"{their_seconds:.3g}", f"{their_seconds / seconds:.1f}x"),

@@ -93,12 +93,13 @@ peers:
     alone: true
 
 precision:
-  precision-pipeline: python -m benchmarks.verdicts RUNS/gtsrb-1 --limit 1000 --compare fp32
-  precision-compact: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 1000 --eps 0.5/255 8/255 --compare fp32
-  precision-cifar: python -m benchmarks.verdicts RUNS/cifar10-fast --limit 300 --compare fp32
+  precision-pipeline: python -m benchmarks.verdicts RUNS/gtsrb-1 --limit 500 --compare fp32
+  precision-compact: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 1500 --compare fp32
+  precision-least: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 500 --eps 0.5/255 --compare fp32
+  precision-cifar: python -m benchmarks.verdicts RUNS/kemlp-cifar10 --limit 600 --compare fp32
   precision-resnet20: >-
     python -m benchmarks.verdicts DATA/resnet20.th --network resnet20 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225
-    --images DATA/cifar10/test --eps 0.5/255 --limit 700 --compare fp32
+    --images DATA/cifar10/test --eps 0.5/255 --limit 400 --compare fp32
 
 attacks:
   defences: python -m benchmarks.defences

@@ -154,7 +154,8 @@ precision:
   jobs:
     precision-pipeline: "`kemlp/gtsrb`"
     precision-compact: "`kemlp/gtsrb-pgd`"
-    precision-cifar: "`classifier/cifar10-fast`"
+    precision-least: ""
+    precision-cifar: "`kemlp/cifar10`"
     precision-resnet20: Idelbayev's ResNet-20
 
 defences: {kind: benchmark, jobs: {defences: ""}}
