@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable
+from itertools import groupby
 from pathlib import Path
 from statistics import mean, stdev
 from typing import Any
@@ -39,7 +40,7 @@ def _first(figures: Figures, wanted: dict[str, str]) -> list[dict[str, Any]]:
 def accuracy(read: Read, columns: dict[str, dict[str, str]], rows: dict[str, Any], corner: str = "") -> Cells:
     """Each cell is a `field`, by default `robust`, of the first result row that fits its row's and column's patterns.
 
-    A row has `jobs` and patterns, or else is a list of published figures.
+    A row has `jobs` and patterns, or else is a list of published figures. A column may name other `jobs`.
     """
     cells = [[corner, *columns]]
     for label, row in rows.items():
@@ -49,7 +50,7 @@ def accuracy(read: Read, columns: dict[str, dict[str, str]], rows: dict[str, Any
         cells.append([label])
         for column in columns.values():
             wanted = {key: value for key, value in (row | column).items() if key not in ("jobs", "field")}
-            found = [each for job in row["jobs"] for each in _first(read(job), wanted)]
+            found = [each for job in (row | column)["jobs"] for each in _first(read(job), wanted)]
             cells[-1].append(_cell(found, column.get("field", "robust")))
     return cells
 
@@ -126,9 +127,11 @@ def table(name: str, folder: Path) -> str:
     shows_commands = layout.pop("commands", True)
     header, *rows = KINDS[layout.pop("kind")](read, **layout)
     lines = [f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows)]
-    processors = " and ".join(dict.fromkeys(figures["processor"] for figures in used.values()))
-    commands = "".join(f"{_command(figures)}\n" for figures in used.values())
-    return f"```sh\n# On {processors}\n{commands}```\n\n" * shows_commands + "".join(lines)
+    commands = "".join(
+        f"# On {processor}\n" + "".join(f"{_command(figures)}\n" for figures in group)
+        for processor, group in groupby(used.values(), lambda figures: figures["processor"])
+    )
+    return f"```sh\n{commands}```\n\n" * shows_commands + "".join(lines)
 
 
 def rewritten(text: str, folder: Path) -> str:

@@ -13,6 +13,7 @@ kemlp:
   rows:
     "`strong` on the whole pipeline": &adaptive {jobs: &seeds [gtsrb, gtsrb-1, gtsrb-2], threat: adaptive, model: pipeline}
     "`strong` on its main model alone": {jobs: *seeds, threat: adaptive, model: main}
+    "`strong` on one PGD-trained network": {jobs: [gtsrb-pgd], threat: adaptive}
     40-step PGD on the main model, scored by the pipeline: &on-main {jobs: *seeds, threat: main, model: pipeline}
     The same, scored by the sensors alone: {jobs: *seeds, threat: main, model: sensors}
     The same, scored by the main model: {jobs: *seeds, threat: main, model: main}
@@ -27,9 +28,20 @@ headline:
     "`kemlp/gtsrb`, attack on its main model": *on-main
     The best of Gürel et al.'s seven pipelines, attack on the main model: *paper
 
+all-rounder-linf:
+  kind: accuracy
+  corner: Under `strong`
+  columns: &small-radii
+    Images: {attack: strong.*8.*, field: n}
+    Clean: {attack: strong.*8.*, field: clean}
+    4/255: {attack: strong.*4.*}
+    8/255: {attack: strong.*8.*}
+  rows:
+    Pipeline: {jobs: [robust], model: pipeline}
+    Rival: {jobs: [rival]}
+
 all-rounder:
   kind: accuracy
-  after: [robust, rival]
   columns:
     PGD, 8/255: {attack: pgd.*}
     Fog: {attack: fog.*}
@@ -62,6 +74,7 @@ certificates:
     Clean: {attack: *seven, field: clean}
     Certified, 5x5: {attack: &five certif.*5.*}
     Certified, 7x7: {attack: *seven}
+    Seconds for 7x7: {attack: *seven, field: seconds}
   rows:
     Local sensors: {jobs: [certified], model: pipeline}
     Local sensors, on a sample: {jobs: [certified-1000], model: pipeline}
@@ -73,6 +86,29 @@ certificates-by-class:
   job: certified
   model: pipeline
   attacks: {"Certified, 5x5": *five, "Certified, 7x7": *seven}
+
+certified-attacked:
+  kind: accuracy
+  corner: Under attack
+  columns:
+    Occlusion, 7x7: {attack: occlusion-7, jobs: [certified]}
+    "`strong`, 4/255": {attack: strong.*4.*}
+    "`strong`, 8/255": {attack: strong.*8.*}
+  rows:
+    Local sensors: {jobs: [certified-linf], model: pipeline}
+    Their main model: {jobs: [certified-linf], model: main}
+
+smoothing:
+  kind: accuracy
+  after: [gaussian]
+  columns:
+    Images: {field: n}
+    Certified at 0.5: {}
+    Samples: {field: forward_passes}
+    Seconds: {field: seconds}
+  rows:
+    Stopping early: {jobs: [smoothing], attack: "(?!.*early).*"}
+    Every sample: {jobs: [smoothing], attack: .*early=false}
 
 grabcut:
   kind: accuracy
