@@ -12,15 +12,11 @@ ablation:
   no-fit: >-
     python train.py kemlp/gtsrb --data.root DATA/gtsrb --seed 1 --sensors.reuse RUNS/gtsrb-1 --graph.fit false
     --evaluation.attacks [strong:eps=8/255] --evaluation.limit 1000
-  no-bias: >-
-    python train.py kemlp/gtsrb --data.root DATA/gtsrb --seed 1 --sensors.permissive_bias 1 --sensors.preventative_bias 1
-    --evaluation.attacks [strong:eps=8/255] --evaluation.limit 1000
 
 all-rounder:
   robust: python train.py kemlp/gtsrb-robust --data.root DATA/gtsrb
-  rival: python train.py kemlp/gtsrb-rival --data.root DATA/gtsrb
   robust-diverse: python evaluate.py RUNS/robust --battery diverse --limit 200
-  rival-diverse: python evaluate.py RUNS/rival --battery diverse --limit 200
+  pgd-diverse: python evaluate.py RUNS/gtsrb-pgd --battery diverse --limit 200
   robust-paper: python evaluate.py RUNS/robust --battery kemlp-paper --limit 500
 
 certificates:
@@ -41,11 +37,8 @@ certificates:
     python evaluate.py RUNS/lisa --images DATA/stop-signs --label Stop --attack sticker --attack optimised-sticker
     --attack certify-patch:sticker=true
 
-papers:
+papers-method:
   grabcut: {command: python train.py kemlp/gtsrb-grabcut --data.root DATA/gtsrb, alone: true}
-  stored:
-    command: python train.py semirobust/cifar10-stored --data.root DATA/cifar10
-    keep: [Accuracy on test images, Rho by layer]
 
 other-classes:
   gtsrb-43: python train.py kemlp/gtsrb-43 --data.root DATA/gtsrb-43
@@ -96,7 +89,7 @@ precision:
   precision-pipeline: python -m benchmarks.verdicts RUNS/gtsrb-1 --limit 500 --compare fp32
   precision-compact: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 1500 --compare fp32
   precision-least: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 500 --eps 0.5/255 --compare fp32
-  precision-cifar: python -m benchmarks.verdicts RUNS/kemlp-cifar10 --limit 600 --compare fp32
+  precision-gaussian: python -m benchmarks.verdicts RUNS/gaussian --limit 1000 --eps 2/255 --compare fp32
   precision-resnet20: >-
     python -m benchmarks.verdicts DATA/resnet20.th --network resnet20 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225
     --images DATA/cifar10/test --eps 0.5/255 --limit 400 --compare fp32
@@ -115,12 +108,12 @@ attacks:
     alone: true
 
 speed:
-  speed-attacks: {command: "python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only '^attack|PGD'", alone: true}
+  speed-attacks: {command: "python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only '^attack (?!autoattack)|PGD'", alone: true}
   speed-training: {command: "python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only ^train", alone: true}
   speed-loading:
     command: python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --set name=gtsrb,root=DATA/gtsrb --only ^load
     alone: true
   speed-corruptions: {command: python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only corruption, alone: true}
   speed-studies:
-    command: python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only 'help|views|classify|predict|^report|mutual|lambda|stored'
+    command: python -m benchmarks RUNS/gtsrb-1 RUNS/gtsrb-pgd --only 'help|views|classify|predict|^report|mutual|lambda'
     alone: true

@@ -37,8 +37,7 @@ all-rounder-linf:
     4/255: {attack: strong.*4.*}
     8/255: {attack: strong.*8.*}
   rows:
-    Pipeline: {jobs: [robust], model: pipeline}
-    Rival: {jobs: [rival]}
+    "`kemlp/gtsrb-robust`": {jobs: [robust], model: pipeline}
 
 all-rounder:
   kind: accuracy
@@ -51,8 +50,8 @@ all-rounder:
     Elastic: {attack: elastic.*}
     Occlusion: {attack: occlusion.*}
   rows:
-    Pipeline: {jobs: [robust-diverse], model: pipeline}
-    Rival: {jobs: [rival-diverse], model: main}
+    "`kemlp/gtsrb-robust`": {jobs: [robust-diverse], model: pipeline}
+    "`kemlp/gtsrb-pgd`": {jobs: [pgd-diverse], model: main}
 
 ablation:
   kind: accuracy
@@ -65,7 +64,6 @@ ablation:
     The whole pipeline: {jobs: [gtsrb-1], model: pipeline}
     No main model: {jobs: [no-main], model: pipeline}
     No fitted graph: {jobs: [no-fit], model: pipeline}
-    No biased loss: {jobs: [no-bias], model: pipeline}
 
 certificates:
   kind: accuracy
@@ -154,7 +152,6 @@ cifar10:
 
 subnetwork: {kind: panel, job: subnetwork, title: Accuracy on test images, without: [reliable]}
 subnetwork-time: {kind: panel, job: subnetwork, title: Training time, commands: false}
-stored: {kind: panel, job: stored, title: Accuracy on test images}
 rho: {kind: panel, job: subnetwork, title: Rho by layer, commands: false}
 
 transfer:
@@ -191,7 +188,7 @@ precision:
     precision-pipeline: "`kemlp/gtsrb`"
     precision-compact: "`kemlp/gtsrb-pgd`"
     precision-least: ""
-    precision-cifar: "`kemlp/cifar10`"
+    precision-gaussian: A narrow network trained on noise
     precision-resnet20: Idelbayev's ResNet-20
 
 defences: {kind: benchmark, jobs: {defences: ""}}
