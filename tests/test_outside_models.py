@@ -134,6 +134,15 @@ def test_the_weights_of_a_deeper_network_are_refused(tmp_path):
             robustlab.load(tmp_path / "deep.pt", network=name, mean=[0], std=[1])
 
 
+def test_weights_in_the_old_format_are_named_as_such_and_open_when_trusted(tmp_path):
+    network = build_network("lenet", 3, 3, 32)
+    torch.save(network.state_dict(), path := tmp_path / "old.th", _use_new_zipfile_serialization=False)
+    with pytest.raises(robustlab.UserError, match=r"before PyTorch 1\.6.*--trust"):
+        robustlab.load(path, network="lenet", mean=[0], std=[1])
+    opened, images = robustlab.load(path, network="lenet", mean=[0], std=[1], trust=True), torch.rand(2, 3, 32, 32)
+    assert torch.allclose(opened(images), network(images))
+
+
 SAVERS = {
     "TorchScript": lambda model, images, path: torch.jit._trace.trace(model, images).save(path),
     "torch.export": lambda model, images, path: torch.export.save(torch.export.export(model, (images,)), path),

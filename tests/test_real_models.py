@@ -32,6 +32,7 @@ def cifar(real_data):
 def test_the_outside_resnet_has_its_known_accuracy(outside, cifar, tmp_path):
     flags = [
         "--network=resnet20",
+        "--trust",
         "--mean",
         *MEAN,
         "--std",
@@ -51,7 +52,7 @@ def test_the_outside_resnet_has_its_known_accuracy(outside, cifar, tmp_path):
 def test_hiding_the_resnets_gradients_does_not_help_it(outside, cifar, noticed):
     data = ImageFolder(cifar)
     data.setup()
-    resnet = robustlab.load(outside / "resnet20-12fca82f.th", network="resnet20", mean=MEAN, std=STD)
+    resnet = robustlab.load(outside / "resnet20-12fca82f.th", network="resnet20", mean=MEAN, std=STD, trust=True)
     images = data.test.images, data.test.labels
     results = robustlab.evaluate(Wrapped(resnet, MASKS[noticed]), images, ["strong:eps=8/255"], limit=300)
     assert results.rows[0]["clean"] > 0.88 and results.rows[0]["robust"] < 0.03
@@ -60,7 +61,9 @@ def test_hiding_the_resnets_gradients_does_not_help_it(outside, cifar, noticed):
 
 def test_strong_beats_pgd_on_the_mnist_model_that_masks_its_gradients(outside):
     model = Model("lenet", list("0123456789"), (1, 28, 28), mean=[0])
-    model.network.load_state_dict(torch.load(outside / "mnist_lenet5_advtrained.pt", map_location="cpu"))
+    model.network.load_state_dict(
+        torch.load(outside / "mnist_lenet5_advtrained.pt", map_location="cpu", weights_only=False)
+    )
     digits = np.load(outside / "mnist-1000.npz")
     data = digits["images"].reshape(-1, 1, 28, 28), digits["labels"]
     results = robustlab.evaluate(model, data, ["pgd:eps=0.3", "strong:eps=0.3"], limit=150)

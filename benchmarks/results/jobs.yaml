@@ -60,12 +60,12 @@ peers:
   peers-compact: {command: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 100 --compare strong pgd-1000 pgd-10, alone: true}
   peers-mnist:
     command: >-
-      python -m benchmarks.verdicts DATA/mnist.pt --network lenet --mean 0 --std 1 --images DATA/mnist --data.size 28
+      python -m benchmarks.verdicts DATA/mnist.pt --trust --network lenet --mean 0 --std 1 --images DATA/mnist --data.size 28
       --data.channels 1 --eps 0.3 --limit 100 --compare strong pgd-10
     alone: true
   peers-resnet20:
     command: >-
-      python -m benchmarks.verdicts DATA/resnet20.th --network resnet20 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225
+      python -m benchmarks.verdicts DATA/resnet20.th --trust --network resnet20 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225
       --images DATA/cifar10/test --eps 0.5/255 --limit 200 --compare pgd-10
     alone: true
   peers-resnet18:
@@ -76,7 +76,7 @@ peers:
   training-compact: {command: python -m benchmarks.pgd_training RUNS/gtsrb-pgd --limit 2560, alone: true}
   training-resnet20:
     command: >-
-      python -m benchmarks.pgd_training DATA/resnet20.th --network resnet20 --mean 0.485 0.456 0.406
+      python -m benchmarks.pgd_training DATA/resnet20.th --trust --network resnet20 --mean 0.485 0.456 0.406
       --std 0.229 0.224 0.225 --images DATA/cifar10/test --limit 512
     alone: true
   training-resnet18:
@@ -91,19 +91,19 @@ precision:
   precision-least: python -m benchmarks.verdicts RUNS/gtsrb-pgd --limit 500 --eps 0.5/255 --compare fp32
   precision-gaussian: python -m benchmarks.verdicts RUNS/gaussian --limit 1000 --eps 2/255 --compare fp32
   precision-resnet20: >-
-    python -m benchmarks.verdicts DATA/resnet20.th --network resnet20 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225
+    python -m benchmarks.verdicts DATA/resnet20.th --trust --network resnet20 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225
     --images DATA/cifar10/test --eps 0.5/255 --limit 400 --compare fp32
 
 attacks:
   defences: python -m benchmarks.defences
   distances-resnet20:
     command: >-
-      python -m benchmarks.distances DATA/resnet20.th --network resnet20 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225
+      python -m benchmarks.distances DATA/resnet20.th --trust --network resnet20 --mean 0.485 0.456 0.406 --std 0.229 0.224 0.225
       --images DATA/cifar10/test --limit 60 --radii 0.25/255 0.5/255 1/255
     alone: true
   distances-mnist:
     command: >-
-      python -m benchmarks.distances DATA/mnist.pt --network lenet --mean 0 --std 1 --images DATA/mnist --data.size 28
+      python -m benchmarks.distances DATA/mnist.pt --trust --network lenet --mean 0 --std 1 --images DATA/mnist --data.size 28
       --data.channels 1 --limit 100 --radii 0.1 0.2 0.3
     alone: true
 

@@ -99,6 +99,12 @@ def program_kind(path: Path) -> str | None:
     return "torch.export" if exported else "TorchScript" if "constants.pkl" in names else None
 
 
+def _predates_zip(path: Path) -> bool:
+    start = pickle.dumps(torch.serialization.MAGIC_NUMBER, protocol=2)
+    with path.open("rb") as file:
+        return file.read(len(start)) == start
+
+
 def read_file(path: Path) -> Any:
     """The tensors and plain values in a file. Nothing in it is run."""
     require(path.is_file(), f"{path}: no such checkpoint")
@@ -113,6 +119,11 @@ def read_file(path: Path) -> Any:
     except (*FOREIGN_FAULTS, pickle.UnpicklingError, EOFError, struct.error, safetensors.SafetensorError) as error:
         if found := re.search(r"GLOBAL (\S+)", str(error)):
             cause = f"holds a Python object ({found[1]}), which could run code; if you trust it, add --trust"
+        elif _predates_zip(path):
+            cause = (
+                "is in the format from before PyTorch 1.6, and opening that could run code; if you trust it, add"
+                " --trust, or save it again with torch.save"
+            )
         else:
             cause = "is truncated, or is not a checkpoint"
         raise UserError(f"{path} {cause}") from None
