@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python train.py kemlp/demo
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -17,7 +17,7 @@ lint: .venv/installed-dev
 
 # Needs ROBUSTLAB_DATA; see docs/architecture.md.
 test-real: .venv/installed-dev
-	$(BIN)/python -m pytest -m real_data -n 2
+	$(BIN)/python -m pytest -m real_data -n 2 --dist worksteal
 
 test-wheel:
 	PYTHON=$(PYTHON) .ci/wheel

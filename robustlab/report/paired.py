@@ -28,7 +28,7 @@ def paired(ours: NDArray[np.float64], theirs: NDArray[np.float64], tracks: NDArr
     if tracks is None and np.isin([ours, theirs], (0, 1)).all():
         won, lost = int((change > 0).sum()), int((change < 0).sum())
         centre = (won - lost) / (n + 2)
-        half = 1.96 * np.sqrt(won + lost + 1 - (won - lost) ** 2 / (n + 2)) / (n + 2)
+        half = 1.96 * float(np.sqrt(won + lost + 1 - (won - lost) ** 2 / (n + 2))) / (n + 2)
         p = min(2 * float(bdtr(min(won, lost), won + lost, 0.5)), 1) if won + lost else 1
         return Difference(mean, max(centre - half, -1), min(centre + half, 1), p)
     groups = np.arange(n) if tracks is None else np.unique(tracks, return_inverse=True)[1]
