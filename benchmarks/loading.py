@@ -53,7 +53,7 @@ def cases(inputs: Inputs) -> Iterator[Case]:
     def loaders(augmented: bool) -> dict[str, Any]:
         return {f"DataLoader, {n} workers": partial(_torchvision, augmented, n) for n in (0, torch.get_num_threads())}
 
-    yield Case("--help", NEW_PROCESS, (0,), lambda *_: partial(new_process, "robustlab", "--help"))
+    yield Case("robustlab --help", NEW_PROCESS, (0,), lambda *_: partial(new_process, "robustlab", "--help"))
     for state in "cold", "warm":
         yield Case(
             f"load a folder, {state}", "Python", (1000, 10_000), partial(_open, state == "cold", None), loaders(False)
