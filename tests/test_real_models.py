@@ -73,12 +73,8 @@ def test_strong_beats_pgd_on_the_mnist_model_that_masks_its_gradients(outside):
 
 def test_a_short_run_on_real_signs_protects_its_main_model(real_data, tmp_path):
     flags = ["--main.epochs=3", "--sensors.epochs=3", "--sensors.width=16", "--evaluation.limit=300"]
-    pgd = {"id": "pgd-8", "attack": "pgd:eps=8/255,steps=40", "threat": "main"}
-    attacks = ["clean", pgd, {"id": "strong-8", "attack": "strong:eps=8/255"}]
-    (battery := tmp_path / "battery.yaml").write_text(json.dumps({"attacks": attacks}))
-    flags += [f"--evaluation.battery={battery}", f"--out={tmp_path / 'run'}"]
-    cli.main(["train", "kemlp/gtsrb", f"--data.root={real_data('gtsrb12.zip')}", *flags])
-    saved = json.loads((tmp_path / "run/results.json").read_text())
+    cli.main(["train", "kemlp/gtsrb", f"--data.root={real_data('gtsrb12.zip')}", *flags, f"--out={tmp_path}"])
+    saved = json.loads((tmp_path / "results.json").read_text())
     robust = {(row["model"], row["attack"]): row["robust"] for row in saved["rows"]}
     assert not saved["data"]["synthetic"] and robust["pipeline", "clean"] > 0.95
     assert robust["pipeline", "pgd-8"] > robust["main", "pgd-8"] + 0.28
